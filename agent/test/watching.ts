@@ -6,7 +6,7 @@ import { DEFAULT_LIMITS, fileEventTypes, WatchRequestSchema } from "@guestwire/p
 import { folderForTest } from "@guestwire/testing/scoped";
 import { onTestFinished } from "vitest";
 import { Call } from "../src/call.ts";
-import { Place } from "../src/files/place.ts";
+import { PathAccess } from "../src/files/path-access.ts";
 import { Budget } from "../src/memory/budget.ts";
 import { Watches } from "../src/watch/watches.ts";
 
@@ -15,8 +15,8 @@ export function watchesForTest(changedLimits = {}) {
   const limits = { ...DEFAULT_LIMITS, ...changedLimits };
   const budget = new Budget(limits.memoryBudgetBytes);
   const files = {
-    atWork: (work) => work(),
-    placeToRead: async (action, { path }) => new Place(action, path, undefined, budget),
+    runCall: (work) => work(),
+    resolveForReading: async (action, { path }) => new PathAccess(action, path, undefined, budget),
   };
   const watches = new Watches({ budget, limits, instanceId: "test" }, files);
 

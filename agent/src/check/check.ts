@@ -14,12 +14,12 @@ import { credentialsFor } from "../users/credentials.ts";
 import { type Account, lookUpAccount } from "../users/look-up.ts";
 import { DEFAULT_WORKSPACE, protectWorkspaceOwner } from "../workspace.ts";
 import { tryFileCalls, tryKeeper, tryPidfds, tryStartInCgroup } from "./kernel.ts";
-import { lookAtWorkspace } from "./workspace.ts";
+import { checkWorkspace } from "./workspace.ts";
 
 interface Check {
   name: string;
   /** Throws an error that says what is lacking. */
-  look(): unknown;
+  verify(): unknown;
   effect: string;
   /** True if the agent cannot serve without it. */
   fatal: boolean;
@@ -30,9 +30,9 @@ export async function checkGuest(options: AgentOptions): Promise<{ report: strin
   resolveLimits(options.settings);
   let report = "";
   let usable = true;
-  for (const { name, look, effect, fatal } of listChecks(options)) {
+  for (const { name, verify, effect, fatal } of listChecks(options)) {
     try {
-      await look();
+      await verify();
       report += `ok       ${name}\n`;
     } catch (error) {
       usable &&= !fatal;
@@ -49,41 +49,46 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
   return [
     {
       name: "/proc",
-      look: () => demand(existsSync("/proc/self/stat"), "it is not mounted"),
+      verify: () => demand(existsSync("/proc/self/stat"), "it is not mounted"),
       effect: "the agent cannot start",
       fatal: true,
     },
     {
       name: "/dev/null",
-      look: () => accessSync("/dev/null"),
+      verify: () => accessSync("/dev/null"),
       effect: "commands without input cannot start; mount devtmpfs",
       fatal: true,
     },
-    { name: "pidfds", look: tryPidfds, effect: "commands cannot be stopped; use Linux 5.10 or later", fatal: true },
-    { name: "keeper", look: tryKeeper, effect: "the agent cannot start", fatal: true },
-    { name: "shared memory", look: () => new SharedMemory(), effect: "the agent cannot start", fatal: true },
-    { name: "default user", look: defaultUser, effect: "the agent cannot start", fatal: true },
-    { name: "default rlimits", look: () => tryDefaultRlimits(rlimits), effect: "the agent cannot start", fatal: true },
+    { name: "pidfds", verify: tryPidfds, effect: "commands cannot be stopped; use Linux 5.10 or later", fatal: true },
+    { name: "keeper", verify: tryKeeper, effect: "the agent cannot start", fatal: true },
+    { name: "shared memory", verify: () => new SharedMemory(), effect: "the agent cannot start", fatal: true },
+    { name: "default user", verify: defaultUser, effect: "the agent cannot start", fatal: true },
+    {
+      name: "default rlimits",
+      verify: () => tryDefaultRlimits(rlimits),
+      effect: "the agent cannot start",
+      fatal: true,
+    },
     {
       name: "workspace",
-      look: async () => {
+      verify: async () => {
         const workspace = resolve(settings.workspace ?? DEFAULT_WORKSPACE);
         if (settings.keepWorkspaceOwner) protectWorkspaceOwner(workspace);
-        await lookAtWorkspace(workspace, credentialsFor(await defaultUser()));
+        await checkWorkspace(workspace, credentialsFor(await defaultUser()));
       },
       effect: "commands that give no cwd cannot write where they run, or cannot start; give --workspace",
       fatal: false,
     },
     {
       name: "file calls",
-      look: tryFileCalls,
+      verify: tryFileCalls,
       effect: "reading or changing files fails; use Linux 5.10 or later, and allow the call in any seccomp filter",
       fatal: false,
     },
     {
       name: "vsock",
       // The vsock core registers this device when it is loaded or built in.
-      look: () =>
+      verify: () =>
         demand(
           existsSync("/sys/class/misc/vsock"),
           "the kernel shows no vsock support; load vmw_vsock_virtio_transport",
@@ -93,28 +98,33 @@ function listChecks({ settings, addresses }: AgentOptions): Check[] {
     },
     {
       name: "cgroup v2",
-      look: () => lookAtCgroups(settings.cgroupRoot),
+      verify: () => checkCgroups(settings.cgroupRoot),
       effect:
         "memory, pids and cpus limits need their controllers; with no cgroup, a process that resets its rlimits, clears its environment and leaves its session can outlive a stop",
       fatal: false,
     },
     ...cgroupRootChecks(settings.cgroupRoot),
-    { name: "devpts", look: lookAtTerminals, effect: "terminals cannot start; mount devpts on /dev/pts", fatal: false },
+    {
+      name: "devpts",
+      verify: checkTerminals,
+      effect: "terminals cannot start; mount devpts on /dev/pts",
+      fatal: false,
+    },
     {
       name: "script storage",
-      look: () => accessSync(settings.memoryDir ?? DEFAULT_MEMORY_DIR, constants.W_OK),
+      verify: () => accessSync(settings.memoryDir ?? DEFAULT_MEMORY_DIR, constants.W_OK),
       effect: "scripts cannot start; mount a tmpfs there, or give --memory-dir",
       fatal: false,
     },
     {
       name: "/bin/sh",
-      look: () => accessSync("/bin/sh", constants.X_OK),
+      verify: () => accessSync("/bin/sh", constants.X_OK),
       effect: "shell strings and scripts must name another shell",
       fatal: false,
     },
     {
       name: "root",
-      look: () =>
+      verify: () =>
         demand(process.getuid?.() === 0, "this check does not run as root, and takes the agent to run as it does"),
       effect: "commands cannot run as another user",
       fatal: false,
@@ -126,7 +136,7 @@ function demand(condition: unknown, lack: string): asserts condition {
   if (!condition) throw new Error(lack);
 }
 
-function lookAtCgroups(setting: string | undefined): void {
+function checkCgroups(setting: string | undefined): void {
   demand(
     setting,
     isCgroup2(CGROUP_MOUNT) ? "it is mounted, but no --cgroup-root is given" : `it is not mounted on ${CGROUP_MOUNT}`,
@@ -143,15 +153,15 @@ function lookAtCgroups(setting: string | undefined): void {
  */
 function cgroupRootChecks(setting: string | undefined): Check[] {
   if (!setting || (setting === "delegated" && !isCgroup2(CGROUP_MOUNT))) return [];
-  const lookAtFolder = (): void => {
+  const checkFolder = (): void => {
     const { path } = findCgroupRoot(setting);
     demand(isCgroup2(path) || isCgroup2(dirname(path)), `${path} is not a cgroup v2 directory`);
   };
   return [
-    { name: "--cgroup-root", look: lookAtFolder, effect: "the agent cannot start", fatal: true },
+    { name: "--cgroup-root", verify: checkFolder, effect: "the agent cannot start", fatal: true },
     {
       name: "starts in a cgroup",
-      look: tryStartInCgroup,
+      verify: tryStartInCgroup,
       effect: "no command can start; allow clone3 in any seccomp filter, or leave out --cgroup-root",
       fatal: true,
     },
@@ -169,7 +179,7 @@ function describeRestoreReports(): string {
   }
 }
 
-function lookAtTerminals(): void {
+function checkTerminals(): void {
   const { master, slave } = openPty(80, 24);
   slave.close();
   master.close();

@@ -1,8 +1,10 @@
 // Predicts whether `ensureWorkspace` will succeed when the agent starts, without changing anything.
+
 import { accessSync, closeSync, constants, lstatSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { AT_FDCWD, type Credentials, fileCall, makeCalls, O_PATH, SystemError } from "@guestwire/linux";
 import { errnoOf, messageOf } from "../fault.ts";
+import { toByteString } from "../files/byte-strings.ts";
 import { mayWrite, openForChown } from "../workspace.ts";
 
 /** The magic numbers of proc and sysfs. They tell root that it may write, but let it create nothing. */
@@ -12,7 +14,7 @@ const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572];
  * Throws unless the default user will be able to write in the workspace. If `user` is undefined, the default user is
  * the agent's own.
  */
-export async function lookAtWorkspace(path: string, user: Credentials | undefined): Promise<void> {
+export async function checkWorkspace(path: string, user: Credentials | undefined): Promise<void> {
   const existing = nearestExisting(path);
   const who = `uid ${user?.uid ?? process.getuid?.()}`;
   try {
@@ -47,7 +49,7 @@ function nearestExisting(path: string): string {
 
 /** Tests access with the user's own rights. A path that ends in "/." also tests the right to enter that folder. */
 async function demandAccess(user: Credentials, path: string, need: "reach" | "write"): Promise<void> {
-  const bytes = Buffer.from(path).toString("latin1");
+  const bytes = toByteString(path);
   const call = need === "write" ? fileCall.mayWrite(AT_FDCWD, bytes) : fileCall.open(AT_FDCWD, bytes, O_PATH);
   const [result = 0] = await makeCalls([call], user, "stop");
   if (result < 0) throw new SystemError(result, `${need} ${path.replace(/\/\.$/, "")}`);

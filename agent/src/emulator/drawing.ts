@@ -21,8 +21,8 @@ export function draw(terminal: Terminal, modes: TerminalModes, detail: Detail, m
   text += modes.restoringKeyboard("main");
   if (active.type === "alternate") {
     // Mode 1049 saves the cursor too, for the program's return to the main screen.
-    const place = modes.alternate === 1049 ? "" : `\x1b7${moveTo(normal.cursorX, normal.cursorY)}`;
-    const entering = `${place}${CSI}?${modes.alternate}h`;
+    const move = modes.alternate === 1049 ? "" : `\x1b7${moveTo(normal.cursorX, normal.cursorY)}`;
+    const entering = `${move}${CSI}?${modes.alternate}h`;
     text += `${asSaved(normal, buffers.normal, entering)}${CSI}H${CSI}2J${modes.restoringKeyboard("alternate")}`;
     text += content(terminal, active, detail, maxLength).text;
     placed = false;
@@ -66,9 +66,9 @@ function savedCursor(buffer: IBuffer, state: BufferState): string {
  * Sets the cursor, pen and character set to their saved values, and then writes `saving`, the sequence that saves them.
  */
 function asSaved(buffer: IBuffer, state: BufferState, saving: string): string {
-  const place = moveTo(state.savedX, Math.max(state.savedY - buffer.baseY, 0));
+  const move = moveTo(state.savedX, Math.max(state.savedY - buffer.baseY, 0));
   const charset = `\x1b(${nameOf(state.savedCharset)}`;
-  return `${place}${penSequence(state.savedCurAttrData)}${charset}${saving}\x1b(B${PLAIN}`;
+  return `${move}${penSequence(state.savedCurAttrData)}${charset}${saving}\x1b(B${PLAIN}`;
 }
 
 function tabStops(terminal: Terminal): string {

@@ -14,7 +14,7 @@ import { Unicode11Addon } from "@xterm/addon-unicode11";
 import xterm, { type Terminal } from "@xterm/headless";
 import { type Detail, draw } from "./drawing.ts";
 import { internalsOf } from "./internals.ts";
-import { endOfScrolling, passOver } from "./scrolling.ts";
+import { endOfScrolling, skipScrolledLines } from "./scrolling.ts";
 import type { TerminalSize } from "./terminal-size.ts";
 
 /** A larger terminal is emulated as if it had this size. */
@@ -23,7 +23,7 @@ const SCROLLBACK_LINES = 1000;
 const CELL_BYTES = 12;
 const LINE_BYTES = 512;
 /** After emulating for this long, it yields to the event loop. */
-const TURN_MS = 2;
+const TIME_SLICE_MS = 2;
 /**
  * Output is written in slices, and the clock is checked between them. Four bytes can erase every cell, so a larger
  * screen gets smaller slices.
@@ -35,7 +35,7 @@ export class Emulator {
   onAnswer: ((answer: string) => void) | undefined;
   readonly #terminal: Terminal;
   readonly #modes = new TerminalModes();
-  readonly #filter = new SequenceFilter((sequence) => this.#tame(sequence));
+  readonly #filter = new SequenceFilter((sequence) => this.#sanitize(sequence));
 
   /** Estimates the most memory that the cells of a terminal of this size take. */
   static bytesFor(size: TerminalSize): number {
@@ -66,19 +66,19 @@ export class Emulator {
       Math.max(Math.floor(SLICE.bytesTimesCells / (cols * rows)), SLICE.minBytes),
       SLICE.maxBytes,
     );
-    let turnEnds = performance.now() + TURN_MS;
+    let yieldAt = performance.now() + TIME_SLICE_MS;
     for (let at = 0, searchedTo = 0; at < output.length; at += sliceBytes) {
       if (at >= searchedTo && this.#scrollsFreely()) {
         searchedTo = endOfScrolling(output, at);
-        const passed = passOver(output.slice(at, searchedTo), SCROLLBACK_LINES + 2 * rows);
+        const passed = skipScrolledLines(output.slice(at, searchedTo), SCROLLBACK_LINES + 2 * rows);
         if (passed) await this.write(passed.pen);
         at += passed?.length ?? 0;
       }
-      const tamed = this.#filter.push(output.slice(at, at + sliceBytes));
-      internalsOf(this.#terminal).writeSync(Buffer.from(tamed, "latin1"));
-      if (performance.now() < turnEnds) continue;
+      const sanitized = this.#filter.push(output.slice(at, at + sliceBytes));
+      internalsOf(this.#terminal).writeSync(Buffer.from(sanitized, "latin1"));
+      if (performance.now() < yieldAt) continue;
       await setImmediate();
-      turnEnds = performance.now() + TURN_MS;
+      yieldAt = performance.now() + TIME_SLICE_MS;
     }
   }
 
@@ -113,7 +113,7 @@ export class Emulator {
    * Makes a sequence safe to emulate. Control strings, such as titles and images, draw nothing and are dropped. Counts
    * are capped.
    */
-  #tame(sequence: string): string {
+  #sanitize(sequence: string): string {
     this.#modes.observe(sequence);
     return isString(sequence) ? "" : withBoundedCounts(sequence, this.#terminal);
   }

@@ -1,5 +1,6 @@
 // Skips output that cannot affect the screen. Most bulk output is lines that scroll out of the scrollback at once, so
 // the emulator need not process them.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are this file's subject
 
 /** Matches what may have a lasting effect: anything but text, a change of pen, or erasing the rest of a line. */
 const LASTING = /[\x0e\x0f]|\x1b(?!\[[\d;:]*m|\[0?K)/g;
@@ -20,7 +21,7 @@ export function endOfScrolling(text: string, from: number): number {
  * Given such `lines`, returns the length that can be skipped so that `keptLines` lines remain, and the changes of pen
  * in the skipped part.
  */
-export function passOver(lines: string, keptLines: number): { length: number; pen: string } | undefined {
+export function skipScrolledLines(lines: string, keptLines: number): { length: number; pen: string } | undefined {
   let length = lines.length;
   for (let count = 0; count < keptLines && length > 0; count++) length = lines.lastIndexOf("\r\n", length - 1);
   if (length <= 0) return undefined;

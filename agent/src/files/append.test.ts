@@ -8,9 +8,9 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, expect, test, vi } from "vitest";
 import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
-import { lastInLine } from "./file-locks.ts";
+import { lockQueues } from "./file-locks.ts";
 import { Files } from "./files.ts";
-import { FAILED } from "./place.ts";
+import { FAILED } from "./path-access.ts";
 
 const kernel = vi.hoisted(() => ({ intercept: undefined }));
 vi.mock("@guestwire/linux", async (original) => {
@@ -27,7 +27,7 @@ const [WRITE] = fileCall.write(0, new Uint8Array(), 0);
 const [SET_SIZE] = fileCall.setSize(0, 0);
 const OLD = "-".repeat(512);
 const CONTENT = `${"a".repeat(MiB)}${"b".repeat(MiB)}end`;
-/** A letter and its count stand for each run, so that a failure can be read. */
+/** Abbreviates each run of one letter as the letter and its count, so that a failure is readable. */
 const runsOf = (text) => text.replace(/-+|a+|b+/g, (run) => `[${run[0]}${run.length}]`);
 
 function start() {
@@ -37,7 +37,7 @@ function start() {
   const memory = new SharedMemory(new SharedMemory().files);
   const request = create(WriteRequestSchema, { id: "id", path, data: Buffer.from(CONTENT), append: true });
   const appendInNewProcess = async () => {
-    lastInLine.clear();
+    lockQueues.clear();
     const context = { budget: new Budget(16 * MiB), memory, defaults: { workspace, user: "" }, limits: DEFAULT_LIMITS };
     const files = new Files(context, undefined);
     await files.recover();
@@ -48,12 +48,12 @@ function start() {
   return { path, appendInNewProcess, expectFile };
 }
 
-/** Has `instead` make the trip that writes the append's `nth` piece. It gets the place of the write among the calls. */
+/** Runs `instead` for the list of calls that writes the append's `nth` piece, with the write's index in that list. */
 function atPiece(nth, instead) {
   let pieces = 0;
   kernel.intercept = (calls, make) => {
     const at = calls.findIndex(([kind]) => kind === WRITE);
-    // The write that stages the content is alone in its trip.
+    // The write that stages the content is the only call in its list.
     return at > 0 && ++pieces === nth ? instead(calls, at, make) : undefined;
   };
 }
@@ -92,7 +92,7 @@ test.each([
   },
 );
 
-test("what a program appends while no process serves is kept, and the version does not vouch for it", async () => {
+test("what a program appends while no process serves is kept, and the answer's version does not match the file", async () => {
   const { path, appendInNewProcess, expectFile } = start();
   await killedAt(1, MiB, false, appendInNewProcess);
   fs.appendFileSync(path, "!");
@@ -108,14 +108,14 @@ test("a program's bytes are not taken for the append's own", async () => {
   expectFile(`${OLD}a`);
 });
 
-test("a failure takes back the earlier pieces", async () => {
+test("a failure rolls back the earlier pieces", async () => {
   const { appendInNewProcess, expectFile } = start();
   atPiece(3, async () => [FAILED.ENOSPC]);
   await expect(appendInNewProcess()).rejects.toMatchObject({ facts: { errno: "ENOSPC" } });
   expectFile(OLD);
 });
 
-test("so does the next process, if a kill comes first", async () => {
+test("the next process finishes a rollback that a kill interrupted", async () => {
   const { appendInNewProcess, expectFile } = start();
   await new Promise((killed) => {
     atPiece(2, async () => {

@@ -8,9 +8,9 @@ import {
 } from "@guestwire/protocol";
 import { Fault, invalid } from "../fault.ts";
 import type { Budget } from "../memory/budget.ts";
+import type { BatchResult } from "./batch-fast-path.ts";
 import { MAX_LISTING_BYTES } from "./listings.ts";
 import { DEFAULT_ANSWER_BYTES } from "./read.ts";
-import type { BatchResult } from "./shortcuts.ts";
 
 /** How many of a batch's calls run concurrently. */
 const BATCH_WIDTH = 8;
@@ -25,9 +25,9 @@ interface BatchWork {
   /** Throws if none of the calls may be carried out. */
   begin(): void;
   /** Makes the calls that qualify for the fast path, and sets their results. */
-  together(results: BatchResult[]): Promise<void>;
+  fastPath(results: BatchResult[]): Promise<void>;
   /** Makes one call. `allowance` is how many more bytes of directory entries the answer may hold. */
-  alone(call: BatchCall, room: { bytes: number }): Promise<BatchResult>;
+  alone(call: BatchCall, allowance: { bytes: number }): Promise<BatchResult>;
 }
 
 export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWork): Promise<BatchResult[]> {
@@ -37,13 +37,13 @@ export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWo
   budget.admit(heldBytes, "this batch");
   budget.add(heldBytes);
   const leftBytes = DEFAULT_ANSWER_BYTES - calls.length * RESULT_WIRE_BYTES - contentBytes;
-  const room = { bytes: Math.min(MAX_LISTING_BYTES, Math.max(MIN_LISTING_BYTES, leftBytes)) };
+  const allowance = { bytes: Math.min(MAX_LISTING_BYTES, Math.max(MIN_LISTING_BYTES, leftBytes)) };
   const results: BatchResult[] = [];
   const waiting = calls.entries();
   const takeCalls = async (): Promise<void> => {
     for (const [index, call] of waiting) {
       if (results[index]) continue;
-      const result = await work.alone(call, room).catch(toFailure);
+      const result = await work.alone(call, allowance).catch(toFailure);
       results[index] = result;
       // The listing has just released its own charge for this page, so there is no need to ask the budget.
       const pageBytes =
@@ -53,7 +53,7 @@ export async function runBatch(calls: BatchCall[], budget: Budget, work: BatchWo
     }
   };
   try {
-    await work.together(results);
+    await work.fastPath(results);
     const outcomes = await Promise.allSettled(Array.from({ length: BATCH_WIDTH }, takeCalls));
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   } finally {

@@ -19,7 +19,7 @@ export const MAX_MARKS = 128;
 export class CallTrace {
   readonly before: FileStatus;
   /** The result of the stat that filled `before`, and the result of the traced call itself. */
-  readonly words: { look: Int32Array; call: Int32Array };
+  readonly words: { stat: Int32Array; call: Int32Array };
   /** For a step that creates many files, one byte of progress for each: see `LinkTrace`. */
   readonly marks: Uint8Array;
 
@@ -31,17 +31,17 @@ export class CallTrace {
     const word = (index: number): Int32Array =>
       new Int32Array(memory.buffer, memory.byteOffset + FileStatus.BYTES + 4 * index, 1);
     this.before = new FileStatus(memory.subarray(0, FileStatus.BYTES));
-    this.words = { look: word(0), call: word(1) };
+    this.words = { stat: word(0), call: word(1) };
     this.marks = memory.subarray(MARKS_AT, MARKS_AT + MAX_MARKS);
   }
 
   get begun(): boolean {
-    return this.words.look[0] !== NOT_YET;
+    return this.words.stat[0] !== NOT_YET;
   }
 
   /** Whether anything was at the path when the call began. */
   get found(): boolean {
-    return this.words.look[0] === 0;
+    return this.words.stat[0] === 0;
   }
 
   get result(): number | undefined {
@@ -75,7 +75,7 @@ export class CallTraces {
   take(): CallTrace {
     this.#count(1);
     const trace = this.#free.pop() ?? this.#add();
-    trace.words.look[0] = trace.words.call[0] = NOT_YET;
+    trace.words.stat[0] = trace.words.call[0] = NOT_YET;
     trace.marks.fill(0);
     return trace;
   }

@@ -6,7 +6,7 @@ import { invalid } from "../fault.ts";
 import { freshHex } from "../os/fresh-random.ts";
 import { EARLIEST_SECONDS, LATEST_SECONDS } from "./describe.ts";
 import { eachGroupOfNames } from "./directory-names.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 import type { Moved } from "./progress.ts";
 import { packTime } from "./stored-time.ts";
 
@@ -40,74 +40,82 @@ export function isTemporaryName(name: ByteString): boolean {
   return /^\.guestwire-[0-9a-f]{16}$/.test(name);
 }
 
-export async function makeDirectory(place: Place, mode: number, createParents: boolean): Promise<void> {
-  const { path } = place;
+export async function makeDirectory(access: PathAccess, mode: number, createParents: boolean): Promise<void> {
+  const { path } = access;
   const attempt = (): Promise<number> =>
-    place.decide({ kind: "make-directory", path, mode }, [fileCall.makeDirectory(AT_FDCWD, path, mode)]);
+    access.attemptCommit({ kind: "make-directory", path, mode }, [fileCall.makeDirectory(AT_FDCWD, path, mode)]);
   let made = await attempt();
   if (made === FAILED.ENOENT && createParents) {
-    await makeParents(place);
+    await makeParents(access);
     made = await attempt();
   }
   const status = new FileStatus();
-  const found = await place.attempt(fileCall.status(AT_FDCWD, path, true, status));
+  const found = await access.attempt(fileCall.status(AT_FDCWD, path, true, status));
   if (made < 0 && createParents && found === 0 && status.format === constants.S_IFDIR) return;
-  place.check(made);
-  if (found === 0) await undoUmask(place, status, mode);
+  access.check(made);
+  if (found === 0) await undoUmask(access, status, mode);
 }
 
-export function makeParents(place: Place): Promise<void> {
-  return makeDirectory(place.parent.untraced, DIRECTORY_MODE, true);
+export function makeParents(access: PathAccess): Promise<void> {
+  return makeDirectory(access.parent.untraced, DIRECTORY_MODE, true);
 }
 
 /**
  * Gives a new directory its exact mode. mkdir applies the umask, which this undoes. It also passes on the parent's
  * setgid bit, which this keeps.
  */
-export async function undoUmask(directory: Place, status: FileStatus, mode: number): Promise<void> {
+export async function undoUmask(directory: PathAccess, status: FileStatus, mode: number): Promise<void> {
   const wanted = mode | (status.mode & SETGID);
   if (status.mode !== wanted) await directory.must(fileCall.setMode(directory.path, wanted));
 }
 
-export async function makeSymlink(place: Place, target: ByteString, modifiedAt: Time | undefined): Promise<void> {
+export async function makeSymlink(access: PathAccess, target: ByteString, modifiedAt: Time | undefined): Promise<void> {
   const setTime = (path: ByteString) => (modifiedAt ? [fileCall.setModified(AT_FDCWD, path, false, modifiedAt)] : []);
-  const created = await place.decide({ kind: "make-symlink", path: place.path, modifiedAt: packTime(modifiedAt) }, [
-    fileCall.symlink(target, AT_FDCWD, place.path),
-  ]);
-  if (created === 0 && modifiedAt) await place.must(...setTime(place.path));
-  if (created !== FAILED.EEXIST) return void place.check(created);
-  const { path } = place.parent.below(temporaryName());
-  place.progress?.note({ hidden: path });
-  let replaced = await place.attempt(fileCall.symlink(target, AT_FDCWD, path), ...setTime(path));
+  const created = await access.attemptCommit(
+    { kind: "make-symlink", path: access.path, modifiedAt: packTime(modifiedAt) },
+    [fileCall.symlink(target, AT_FDCWD, access.path)],
+  );
+  if (created === 0 && modifiedAt) await access.must(...setTime(access.path));
+  if (created !== FAILED.EEXIST) return void access.check(created);
+  const { path } = access.parent.below(temporaryName());
+  access.progress?.note({ hidden: path });
+  let replaced = await access.attempt(fileCall.symlink(target, AT_FDCWD, path), ...setTime(path));
   if (replaced === 0)
-    replaced = await place.decide({ kind: "rename", path, to: place.path }, [
-      fileCall.rename(AT_FDCWD, path, place.path),
+    replaced = await access.attemptCommit({ kind: "rename", path, to: access.path }, [
+      fileCall.rename(AT_FDCWD, path, access.path),
     ]);
-  if (replaced < 0) await place.attempt(fileCall.unlink(AT_FDCWD, path));
-  place.check(replaced);
+  if (replaced < 0) await access.attempt(fileCall.unlink(AT_FDCWD, path));
+  access.check(replaced);
 }
 
-export async function setAttributes(place: Place, { mode, modifiedAt }: Attributes): Promise<void> {
-  const { path } = place;
+export async function setAttributes(access: PathAccess, { mode, modifiedAt }: Attributes): Promise<void> {
+  const { path } = access;
   const calls = [
     fileCall.status(AT_FDCWD, path, true, new FileStatus()),
     ...(modifiedAt ? [fileCall.setModified(AT_FDCWD, path, true, modifiedAt)] : []),
     ...(mode === undefined ? [] : [fileCall.setMode(path, mode)]),
   ];
-  place.check(await place.decide({ kind: "set-attributes", path, mode, modifiedAt: packTime(modifiedAt) }, calls));
+  access.check(
+    await access.attemptCommit({ kind: "set-attributes", path, mode, modifiedAt: packTime(modifiedAt) }, calls),
+  );
 }
 
 /** `moved` is given if this removal is the last step of a move between file systems. */
-export async function remove(place: Place, recursive: boolean, ignoreMissing: boolean, moved?: Moved): Promise<void> {
-  const { path } = place;
+export async function remove(
+  access: PathAccess,
+  recursive: boolean,
+  ignoreMissing: boolean,
+  moved?: Moved,
+): Promise<void> {
+  const { path } = access;
   // Removing "x/.." would empty the directory that holds x.
-  if ([".", ".."].includes(place.name)) throw invalid("path", `ends in "${place.name}": name the directory itself`);
+  if ([".", ".."].includes(access.name)) throw invalid("path", `ends in "${access.name}": name the directory itself`);
   // Only the removal of the path itself is the commit point. Until then, a retry simply continues the same removal.
-  const decide = (call: FileCall): Promise<number> => place.decide({ kind: "remove", path, moved }, [call]);
+  const decide = (call: FileCall): Promise<number> => access.attemptCommit({ kind: "remove", path, moved }, [call]);
   let result = await decide(fileCall.unlink(AT_FDCWD, path));
   if (result === FAILED.EISDIR)
-    result = await removeDirectory(place, AT_FDCWD, path, recursive ? MAX_DEPTH : 0, decide);
-  if (result !== FAILED.ENOENT || !ignoreMissing) place.check(result);
+    result = await removeDirectory(access, AT_FDCWD, path, recursive ? MAX_DEPTH : 0, decide);
+  if (result !== FAILED.ENOENT || !ignoreMissing) access.check(result);
 }
 
 /**
@@ -116,27 +124,27 @@ export async function remove(place: Place, recursive: boolean, ignoreMissing: bo
  * mount point, for which rmdir fails with EBUSY.
  */
 async function removeDirectory(
-  place: Place,
+  access: PathAccess,
   parent: number,
   name: ByteString,
   depth: number,
-  attempt = (call: FileCall): Promise<number> => place.attempt(call),
+  attempt = (call: FileCall): Promise<number> => access.attempt(call),
 ): Promise<number> {
   const result = await attempt(fileCall.removeDirectory(parent, name));
   if (result !== FAILED.ENOTEMPTY || depth === 0) return result;
   const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
-  const dir = await place.must(fileCall.open(parent, name.replace(/\/+$/, ""), flags));
+  const dir = await access.must(fileCall.open(parent, name.replace(/\/+$/, ""), flags));
   try {
-    await eachGroupOfNames(place, dir, async (names) => {
-      const results = await place.each(names.map((each) => fileCall.unlink(dir, each)));
+    await eachGroupOfNames(access, dir, async (names) => {
+      const results = await access.attemptAll(names.map((each) => fileCall.unlink(dir, each)));
       for (const [index, each] of names.entries()) {
         let removed = results[index] ?? 0;
-        if (removed === FAILED.EISDIR) removed = await removeDirectory(place.below(each), dir, each, depth - 1);
-        if (removed < 0 && removed !== FAILED.ENOENT) throw place.below(each).fault(removed);
+        if (removed === FAILED.EISDIR) removed = await removeDirectory(access.below(each), dir, each, depth - 1);
+        if (removed < 0 && removed !== FAILED.ENOENT) throw access.below(each).fault(removed);
       }
     });
   } finally {
-    await place.close(dir);
+    await access.close(dir);
   }
   return attempt(fileCall.removeDirectory(parent, name));
 }

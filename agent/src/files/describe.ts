@@ -12,7 +12,7 @@ import {
 } from "@guestwire/linux";
 import { type FileInfo, FileType } from "@guestwire/protocol";
 import { isAscii } from "./byte-strings.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 
 const NO_BYTES = new Uint8Array();
 export const LINK_BYTES = 4096;
@@ -36,8 +36,8 @@ const FORMATS = new Map(Object.entries(TYPES).map(([format, [type]]) => [type, N
  */
 export function describe(name: ByteString, status: FileStatus, target: ByteString = ""): FileInfo {
   const { size, mode, uid, gid, modified } = status;
-  const { text, bytes: nameBytes } = bothForms(name);
-  const { text: linkTarget, bytes: linkTargetBytes } = bothForms(target);
+  const { text, bytes: nameBytes } = textAndBytes(name);
+  const { text: linkTarget, bytes: linkTargetBytes } = textAndBytes(target);
   const seconds =
     modified.seconds < EARLIEST_SECONDS
       ? EARLIEST_SECONDS
@@ -61,11 +61,11 @@ export function describe(name: ByteString, status: FileStatus, target: ByteStrin
   };
 }
 
-export function requireRegular(place: Place, status: FileStatus): void {
+export function requireRegular(access: PathAccess, status: FileStatus): void {
   if (status.format === constants.S_IFREG) return;
-  if (status.format === constants.S_IFDIR) throw place.fault(FAILED.EISDIR, "it is a directory");
+  if (status.format === constants.S_IFDIR) throw access.fault(FAILED.EISDIR, "it is a directory");
   const kind = TYPES[status.format]?.[1] ?? "something else";
-  throw place.fault(FAILED.EINVAL, `it is ${kind} and not a regular file; use a command, such as cat`);
+  throw access.fault(FAILED.EINVAL, `it is ${kind} and not a regular file; use a command, such as cat`);
 }
 
 /** Describes an entry that could not be stat'ed. `format` is 0 if not even its type is known. */
@@ -80,34 +80,42 @@ export function formatOf(type: FileType): number | undefined {
 }
 
 /** Reads the targets of symbolic links. A link that cannot be read gives an empty string. */
-export async function readLinks(place: Place, dir: number, paths: ByteString[]): Promise<ByteString[]> {
+export async function readLinks(access: PathAccess, dir: number, paths: ByteString[]): Promise<ByteString[]> {
   if (paths.length === 0) return [];
-  const rooms = paths.map((path) => ({ path, room: Buffer.allocUnsafe(LINK_BYTES) }));
-  const lengths = await place.each(rooms.map(({ path, room }) => fileCall.readLink(dir, path, room)));
-  return rooms.map(({ room }, index) => room.toString("latin1", 0, Math.max(0, lengths[index] ?? 0)));
+  const buffers = paths.map((path) => ({ path, buffer: Buffer.allocUnsafe(LINK_BYTES) }));
+  const lengths = await access.attemptAll(buffers.map(({ path, buffer }) => fileCall.readLink(dir, path, buffer)));
+  return buffers.map(({ buffer }, index) => buffer.toString("latin1", 0, Math.max(0, lengths[index] ?? 0)));
 }
 
 /**
  * Describes entries of a directory. An entry that was deleted since it was listed gives undefined, and any other
  * failure throws.
  */
-export async function describeAll(place: Place, dir: number, names: ByteString[]): Promise<(FileInfo | undefined)[]> {
-  return (await describeEach(place, dir, names)).map((described, index) => {
+export async function describeAll(
+  access: PathAccess,
+  dir: number,
+  names: ByteString[],
+): Promise<(FileInfo | undefined)[]> {
+  return (await describeEach(access, dir, names)).map((described, index) => {
     if (described === FAILED.ENOENT) return undefined;
-    if (typeof described === "number") throw place.below(names[index] as ByteString).fault(described);
+    if (typeof described === "number") throw access.below(names[index] as ByteString).fault(described);
     return described;
   });
 }
 
 /** Describes each path, or gives minus an errno for it. A symbolic link at the end of a path is not followed. */
-export async function describeEach(place: Place, dir: number, paths: ByteString[]): Promise<(FileInfo | number)[]> {
+export async function describeEach(
+  access: PathAccess,
+  dir: number,
+  paths: ByteString[],
+): Promise<(FileInfo | number)[]> {
   const statuses = new FileStatuses(paths.length);
-  const look = rowCall.statusAt(dir, packPaths(paths), false, statuses);
-  const results = await makeCallsForEach(paths.length, [look], place.credentials);
+  const stat = rowCall.statusAt(dir, packPaths(paths), false, statuses);
+  const results = await makeCallsForEach(paths.length, [stat], access.credentials);
   const entries = paths.map((path, row) => ({ path, status: statuses.at(row) }));
   const links = entries.filter(({ status }, index) => results[index] === 0 && status.format === constants.S_IFLNK);
   const linkPaths = links.map(({ path }) => path);
-  const targets = await readLinks(place, dir, linkPaths);
+  const targets = await readLinks(access, dir, linkPaths);
   return entries.map((entry, index) => {
     const result = results[index] ?? 0;
     const name = entry.path.slice(entry.path.lastIndexOf("/") + 1) || "/";
@@ -116,7 +124,7 @@ export async function describeEach(place: Place, dir: number, paths: ByteString[
 }
 
 /** Gives a name as the schema carries it: as text, and also as bytes if it is not valid UTF-8. */
-export function bothForms(name: ByteString): { text: string; bytes: Uint8Array } {
+export function textAndBytes(name: ByteString): { text: string; bytes: Uint8Array } {
   if (isAscii(name)) return { text: name, bytes: NO_BYTES };
   const bytes = Buffer.from(name, "latin1");
   return { text: bytes.toString(), bytes: isUtf8(bytes) ? NO_BYTES : bytes };

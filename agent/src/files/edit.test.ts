@@ -4,7 +4,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { Budget } from "../memory/budget.ts";
 import { edit } from "./edit.ts";
-import { Place } from "./place.ts";
+import { PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
 import { stat } from "./stat.ts";
 
@@ -15,10 +15,10 @@ function fileWith(content) {
   const folder = folderForTest();
   const path = join(folder, "file");
   fs.writeFileSync(path, content);
-  const place = new Place("edit", path, undefined, new Budget(MiB));
+  const access = new PathAccess("edit", path, undefined, new Budget(MiB));
   const replace = (old, replacement, options = {}) =>
-    edit(place, { old: Buffer.from(old), new: Buffer.from(replacement), all: false, ifVersion: "", ...options });
-  return { folder, path, place, replace, text: () => fs.readFileSync(path, "utf8") };
+    edit(access, { old: Buffer.from(old), new: Buffer.from(replacement), all: false, ifVersion: "", ...options });
+  return { folder, path, access, replace, text: () => fs.readFileSync(path, "utf8") };
 }
 
 test.each([
@@ -34,7 +34,7 @@ test.each([
 });
 
 test("a file many times larger than the budget is edited, and keeps its holes", async () => {
-  const { path, place, replace } = fileWith("first");
+  const { path, access, replace } = fileWith("first");
   fs.truncateSync(path, 16 * MiB - 2);
   fs.appendFileSync(path, "old last");
   await replace("old", "newer");
@@ -44,7 +44,7 @@ test("a file many times larger than the budget is edited, and keeps its holes", 
     "first",
     "newer last",
   ]);
-  expect([fs.statSync(path).blocks * 512 < MiB, place.budget.used]).toEqual([true, 0]);
+  expect([fs.statSync(path).blocks * 512 < MiB, access.budget.used]).toEqual([true, 0]);
 });
 
 describe.each([
@@ -70,8 +70,8 @@ describe.each([
   });
 
   test("ends an edit that asks for a version", async () => {
-    const { place, replace, text } = overtaken(1);
-    const { version } = await stat(place, true);
+    const { access, replace, text } = overtaken(1);
+    const { version } = await stat(access, true);
     await expect(replace("old", "new", { ifVersion: version })).rejects.toMatchObject({
       facts: { field: "if_version" },
     });

@@ -6,16 +6,16 @@ import { setTimeout } from "node:timers/promises";
 import { AT_FDCWD, FileStatus, fileCall, READ_FLAGS } from "@guestwire/linux";
 import type { EditRequest } from "@guestwire/protocol";
 import { Fault, invalid, quote } from "../fault.ts";
-import type { Answer } from "./answers.ts";
 import { toText } from "./byte-strings.ts";
+import type { Answer } from "./change-results.ts";
 import { readBytes } from "./content.ts";
 import { requireRegular } from "./describe.ts";
 import { type Destination, findDestination, withDestinationLocks } from "./destination.ts";
-import { survey } from "./edit-survey.ts";
+import { checkMatches } from "./edit-matches.ts";
 import { Occurrences } from "./occurrences.ts";
-import type { Place } from "./place.ts";
+import type { PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
-import { otherVersion, requireVersion, untilWritesShow, versionOf } from "./versions.ts";
+import { requireVersion, untilWritesShow, versionMismatch, versionOf } from "./versions.ts";
 
 const MAX_OLD_BYTES = 4 * 1024 * 1024;
 const PIECE_BYTES = 64 * 1024;
@@ -37,53 +37,53 @@ export function checkEdit({ old }: Edit): void {
     throw invalid("old", `has ${old.length} bytes: give at most ${MAX_OLD_BYTES}, or write the whole file`);
 }
 
-export async function edit(place: Place, request: Edit): Promise<Answer> {
+export async function edit(access: PathAccess, request: Edit): Promise<Answer> {
   // Unlike a write, an edit needs the file to be there.
-  await place.must(fileCall.status(AT_FDCWD, place.path, true, new FileStatus()));
-  const destination = await findDestination(place, OPTIONS);
+  await access.must(fileCall.status(AT_FDCWD, access.path, true, new FileStatus()));
+  const destination = await findDestination(access, OPTIONS);
   const heldBytes = WORK_BYTES + request.old.length * Uint32Array.BYTES_PER_ELEMENT;
   const editOnce = (): Promise<Answer> =>
-    place.holding(heldBytes, () =>
-      place.using(fileCall.open(destination.dir, destination.name, READ_FLAGS | constants.O_NOFOLLOW), (fd) =>
-        editOpenFile(place, destination, fd, request),
+    access.withMemory(heldBytes, () =>
+      access.withOpen(fileCall.open(destination.dir, destination.name, READ_FLAGS | constants.O_NOFOLLOW), (fd) =>
+        editOpenFile(access, destination, fd, request),
       ),
     );
   try {
     for (let tries = 1; tries <= MAX_TRIES; tries++) {
       try {
-        return await withDestinationLocks(place, destination, editOnce);
+        return await withDestinationLocks(access, destination, editOnce);
       } catch (error) {
         if (request.ifVersion || !(error instanceof Fault) || error.facts.field !== "if_version") throw error;
       }
       await setTimeout(Math.random() * tries * PAUSE_STEP_MS);
     }
   } finally {
-    await place.close(destination.dir);
+    await access.close(destination.dir);
   }
-  const path = toText(place.path);
+  const path = toText(access.path);
   const message = `cannot edit ${quote(path)}: another program changed it during each of ${MAX_TRIES} tries, and the edit was not made`;
   throw new Fault("INTERRUPTED", message, { path });
 }
 
-async function editOpenFile(place: Place, destination: Destination, fd: number, request: Edit): Promise<Answer> {
+async function editOpenFile(access: PathAccess, destination: Destination, fd: number, request: Edit): Promise<Answer> {
   const status = new FileStatus();
-  await place.must(fileCall.status(fd, "", true, status));
-  requireRegular(place, status);
-  requireVersion(place, status, request.ifVersion);
+  await access.must(fileCall.status(fd, "", true, status));
+  requireRegular(access, status);
+  requireVersion(access, status, request.ifVersion);
   await untilWritesShow(status);
   const options = { ...OPTIONS, ifVersion: versionOf(status), sparse: status.allocatedBytes < status.size };
-  const file = await StagedFile.createAt(place, options, destination);
+  const file = await StagedFile.createAt(access, options, destination);
   try {
     const old = Buffer.from(request.old.buffer, request.old.byteOffset, request.old.length);
     const occurrences = new Occurrences(old);
-    const pieces = (): AsyncIterable<Buffer> => piecesOf(place, fd, Number(status.size));
-    const refusal = await survey(pieces(), occurrences, old, request.all);
+    const pieces = (): AsyncIterable<Buffer> => piecesOf(access, fd, Number(status.size));
+    const refusal = await checkMatches(pieces(), occurrences, old, request.all);
     if (refusal === undefined)
       return await file.commitOver(status, await rewrite(pieces(), occurrences, request.new, file));
     // If a program was rewriting the file during the pass, the mismatch proves nothing, so the edit is retried.
-    await place.must(fileCall.status(fd, "", true, status));
-    if (versionOf(status) !== options.ifVersion) throw otherVersion(place);
-    const path = toText(place.path);
+    await access.must(fileCall.status(fd, "", true, status));
+    if (versionOf(status) !== options.ifVersion) throw versionMismatch(access);
+    const path = toText(access.path);
     throw new Fault("INVALID_STATE", `cannot edit ${quote(path)}: ${refusal}`, { field: "old", path });
   } finally {
     await file.closeStage();
@@ -91,10 +91,10 @@ async function editOpenFile(place: Place, destination: Destination, fd: number, 
 }
 
 /** Reads the file in pieces. They share one buffer, so each is valid only until the next is requested. */
-async function* piecesOf(place: Place, fd: number, size: number): AsyncIterable<Buffer> {
-  const room = Buffer.allocUnsafe(Math.min(PIECE_BYTES, size));
-  for (let at = 0; at < size; at += room.length) {
-    const piece = await readBytes(place, fd, room.subarray(0, size - at), at);
+async function* piecesOf(access: PathAccess, fd: number, size: number): AsyncIterable<Buffer> {
+  const buffer = Buffer.allocUnsafe(Math.min(PIECE_BYTES, size));
+  for (let at = 0; at < size; at += buffer.length) {
+    const piece = await readBytes(access, fd, buffer.subarray(0, size - at), at);
     if (piece.length === 0) return;
     yield piece;
   }
@@ -107,7 +107,7 @@ async function rewrite(
   replacement: Uint8Array,
   file: StagedFile,
 ): Promise<number> {
-  const room = Buffer.allocUnsafe(PIECE_BYTES);
+  const buffer = Buffer.allocUnsafe(PIECE_BYTES);
   let [filled, offset, count] = [0, 0, 0];
   const write = async (data: Uint8Array): Promise<void> => {
     await file.write(data, offset);
@@ -115,13 +115,13 @@ async function rewrite(
   };
   const add = async (parts: Uint8Array[]): Promise<void> => {
     for (const part of parts) {
-      if (filled + part.length > room.length) {
-        await write(room.subarray(0, filled));
+      if (filled + part.length > buffer.length) {
+        await write(buffer.subarray(0, filled));
         filled = 0;
       }
-      if (part.length > room.length) await write(part);
+      if (part.length > buffer.length) await write(part);
       else {
-        room.set(part, filled);
+        buffer.set(part, filled);
         filled += part.length;
       }
     }
@@ -133,6 +133,6 @@ async function rewrite(
     await add(parts);
   }
   await add([occurrences.heldBack]);
-  await write(room.subarray(0, filled));
+  await write(buffer.subarray(0, filled));
   return Math.min(count, 2 ** 32 - 1);
 }

@@ -1,23 +1,23 @@
 // Copies extended attributes, which hold a file's ACL, its capabilities and its security label, as well as programs'
 // own data.
 import { type ByteString, type FileCall, fileCall, makeCalls } from "@guestwire/linux";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 
 /** The kernel's hashes of a file's content, which would be wrong for a different content. */
 const ABOUT_CONTENT = ["security.ima", "security.evm"];
 /** The ACL is set last, because setting it changes the mode, and may remove the right to set the other attributes. */
 const ACL = "system.posix_acl_access";
-const NO_ROOM = new Uint8Array();
+const EMPTY_BUFFER = new Uint8Array();
 /** The largest value that an attribute can have. */
 const VALUE_BYTES = 64 * 1024;
 
 type File = number | ByteString;
 
 /** Gives `to` the extended attributes of `from`, and no others. False if any of them could not be given. */
-export async function copyExtendedAttributes(place: Place, from: File, to: number): Promise<boolean> {
+export async function copyExtendedAttributes(access: PathAccess, from: File, to: number): Promise<boolean> {
   // The names are listed with the agent's own rights, because the kernel hides some of them from other users.
   const sizes = await makeCalls(
-    [fileCall.listAttributes(from, NO_ROOM), fileCall.listAttributes(to, NO_ROOM)],
+    [fileCall.listAttributes(from, EMPTY_BUFFER), fileCall.listAttributes(to, EMPTY_BUFFER)],
     undefined,
     "go on",
   );
@@ -26,40 +26,40 @@ export async function copyExtendedAttributes(place: Place, from: File, to: numbe
   // small and is held briefly.
   const heldBytes = VALUE_BYTES + sizes.reduce((sum, size) => sum + Math.max(0, size), 0);
   const copy = async (): Promise<boolean> => {
-    const [wanted, present] = [await namesOf(place, from), await namesOf(place, to)];
+    const [wanted, present] = [await namesOf(access, from), await namesOf(access, to)];
     if (!wanted || !present) return false;
     let whole = true;
     // A new file inherits its directory's default ACL, which the old one may not have.
     for (const name of present.filter((name) => !wanted.includes(name) && !name.startsWith("security.")))
-      if ((await place.attempt(fileCall.removeAttribute(to, name))) < 0) whole = false;
+      if ((await access.attempt(fileCall.removeAttribute(to, name))) < 0) whole = false;
     for (const name of wanted.sort((a, b) => Number(a === ACL) - Number(b === ACL)))
-      if (!(await copyOne(place, name, from, to))) whole = false;
+      if (!(await copyOne(access, name, from, to))) whole = false;
     return whole;
   };
-  place.budget.add(heldBytes);
-  return copy().finally(() => place.budget.add(-heldBytes));
+  access.budget.add(heldBytes);
+  return copy().finally(() => access.budget.add(-heldBytes));
 }
 
-export async function hasAcl(place: Place, fd: number): Promise<boolean> {
-  return (await place.attempt(fileCall.getAttribute(fd, ACL, NO_ROOM))) > 0;
+export async function hasAcl(access: PathAccess, fd: number): Promise<boolean> {
+  return (await access.attempt(fileCall.getAttribute(fd, ACL, EMPTY_BUFFER))) > 0;
 }
 
-async function copyOne(place: Place, name: ByteString, from: File, to: number): Promise<boolean> {
-  const valueIn = (file: File) => fetch((room) => place.attempt(fileCall.getAttribute(file, name, room)));
+async function copyOne(access: PathAccess, name: ByteString, from: File, to: number): Promise<boolean> {
+  const valueIn = (file: File) => fetch((buffer) => access.attempt(fileCall.getAttribute(file, name, buffer)));
   const value = await valueIn(from);
   if (!value) return false;
-  if ((await place.attempt(fileCall.setAttribute(to, name, value))) === 0) return true;
+  if ((await access.attempt(fileCall.setAttribute(to, name, value))) === 0) return true;
   // A user may not set a security label, but the new file often has the right one already.
   return (await valueIn(to))?.equals(value) ?? false;
 }
 
-async function namesOf(place: Place, file: File): Promise<ByteString[] | undefined> {
+async function namesOf(access: PathAccess, file: File): Promise<ByteString[] | undefined> {
   const asAgent = async (call: FileCall): Promise<number> => (await makeCalls([call], undefined, "stop"))[0] ?? 0;
-  const list = await fetch(async (room) => {
-    const call = fileCall.listAttributes(file, room);
+  const list = await fetch(async (buffer) => {
+    const call = fileCall.listAttributes(file, buffer);
     const length = await asAgent(call);
     // NFS and FUSE may refuse root what they allow a user.
-    return length === FAILED.EOPNOTSUPP ? 0 : length === FAILED.EACCES ? place.attempt(call) : length;
+    return length === FAILED.EOPNOTSUPP ? 0 : length === FAILED.EACCES ? access.attempt(call) : length;
   });
   return list
     ?.toString("latin1")
@@ -68,10 +68,10 @@ async function namesOf(place: Place, file: File): Promise<ByteString[] | undefin
 }
 
 /** Calls `ask` twice: with an empty buffer to learn the size, and then for the bytes. */
-async function fetch(ask: (room: Uint8Array) => Promise<number>): Promise<Buffer | undefined> {
-  const size = await ask(NO_ROOM);
+async function fetch(ask: (buffer: Uint8Array) => Promise<number>): Promise<Buffer | undefined> {
+  const size = await ask(EMPTY_BUFFER);
   if (size < 0) return undefined;
-  const room = Buffer.allocUnsafe(size);
-  const length = size === 0 ? 0 : await ask(room);
-  return length < 0 ? undefined : room.subarray(0, length);
+  const buffer = Buffer.allocUnsafe(size);
+  const length = size === 0 ? 0 : await ask(buffer);
+  return length < 0 ? undefined : buffer.subarray(0, length);
 }

@@ -4,10 +4,10 @@
 // Replacing a file gives its name a different inode, and hard links give an inode several names. So there is one lock
 // for each name and one for each inode. To prevent deadlock, names are locked before inodes, and in sorted order.
 import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
-import type { Place } from "./place.ts";
+import type { PathAccess } from "./path-access.ts";
 
 /** For each lock that is held, the promise of the last work that was queued on it. */
-export const lastInLine = new Map<string, Promise<unknown>>();
+export const lockQueues = new Map<string, Promise<unknown>>();
 
 export function withFileLock<T>(file: FileStatus, work: () => Promise<T>): Promise<T> {
   return withLock(file.identity, work);
@@ -21,9 +21,9 @@ export function withNameLock<T>(directory: FileStatus, name: ByteString, work: (
  * Locks the last component of each path. A path whose directory cannot be found needs no lock, because its change will
  * fail.
  */
-export async function withPathLocks<T>(places: [Place, ...Place[]], work: () => Promise<T>): Promise<T> {
-  const names = places.map(({ parent, name }) => ({ parent, name, directory: new FileStatus() }));
-  const found = await places[0].each(
+export async function withPathLocks<T>(accesses: [PathAccess, ...PathAccess[]], work: () => Promise<T>): Promise<T> {
+  const names = accesses.map(({ parent, name }) => ({ parent, name, directory: new FileStatus() }));
+  const found = await accesses[0].attemptAll(
     names.map(({ parent, directory }) => fileCall.status(AT_FDCWD, parent.path, true, directory)),
   );
   const keys = names.flatMap(({ directory, name }, index) => (found[index] === 0 ? keyOf(directory, name) : []));
@@ -35,11 +35,11 @@ function keyOf(directory: FileStatus, name: ByteString): string {
 }
 
 async function withLock<T>(key: string, work: () => Promise<T>): Promise<T> {
-  const mine = lastInLine.get(key)?.then(work, work) ?? work();
-  lastInLine.set(key, mine);
+  const mine = lockQueues.get(key)?.then(work, work) ?? work();
+  lockQueues.set(key, mine);
   try {
     return await mine;
   } finally {
-    if (lastInLine.get(key) === mine) lastInLine.delete(key);
+    if (lockQueues.get(key) === mine) lockQueues.delete(key);
   }
 }

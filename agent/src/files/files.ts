@@ -26,23 +26,23 @@ import type { Capabilities } from "../system/capabilities.ts";
 import { credentialsFor } from "../users/credentials.ts";
 import type { Account } from "../users/look-up.ts";
 import { accountOf } from "../users/look-up.ts";
-import { type Answer, Answers, type Change, reused } from "./answers.ts";
 import { runBatch } from "./batch.ts";
+import { BatchFastPath, type BatchResult } from "./batch-fast-path.ts";
 import { attributesOf, DIRECTORY_MODE, makeDirectory, makeSymlink, remove, setAttributes } from "./change.ts";
-import { bothForms } from "./describe.ts";
+import { type Answer, type Change, ChangeResults, reused } from "./change-results.ts";
+import { textAndBytes } from "./describe.ts";
 import { checkEdit, edit } from "./edit.ts";
 import { withPathLocks } from "./file-locks.ts";
 import { find } from "./find.ts";
-import { KeptNames } from "./kept-names.ts";
 import { Listings, MAX_LISTING_BYTES } from "./listings.ts";
 import { move } from "./move.ts";
+import { NameCache } from "./name-cache.ts";
 import { Notes } from "./notes.ts";
-import { absolute, type Located, nameOf, Place, pathOf } from "./place.ts";
+import { absolute, type Located, nameOf, PathAccess, pathOf } from "./path-access.ts";
 import { ProgressStore } from "./progress.ts";
 import { read, readStream } from "./read.ts";
 import { realPath } from "./real-path.ts";
 import { recoverChange, recoverNotes } from "./recover.ts";
-import { type BatchResult, Shortcuts } from "./shortcuts.ts";
 import { stat } from "./stat.ts";
 import { UndecidedIds } from "./undecided-ids.ts";
 import { Uploads, type WriteTarget, writeOptionsOf } from "./uploads.ts";
@@ -52,7 +52,7 @@ import { Uploads, type WriteTarget, writeOptionsOf } from "./uploads.ts";
  * bound them.
  */
 const MAX_CALLS = 4096;
-const LISTING_TURN_BYTES = 128 * 1024;
+const LISTING_ADMISSION_BYTES = 128 * 1024;
 /**
  * At start-up, the agent waits this long for recovery. Then it serves while recovery continues, which may have met a
  * hung mount.
@@ -63,12 +63,12 @@ const TAKEOVER_WAIT_MS = 500;
 
 export class Files {
   readonly uploads: Uploads;
-  readonly #answers: Answers;
-  readonly #keptNames: KeptNames;
+  readonly #changeResults: ChangeResults;
+  readonly #nameCache: NameCache;
   readonly #listings: Listings;
   readonly #progress: ProgressStore;
   readonly #undecided = new UndecidedIds();
-  readonly #shortcuts: Shortcuts;
+  readonly #fastPath: BatchFastPath;
   /**
    * Pending during recovery after a takeover, when a file may still hold parts of two contents, or a directory a hidden
    * file.
@@ -86,11 +86,11 @@ export class Files {
       context.budget,
       stateDirectory ? new Notes(stateDirectory) : undefined,
     );
-    this.#answers = new Answers(context);
-    this.#keptNames = new KeptNames(context.budget);
-    this.#listings = new Listings(context.budget, this.#keptNames);
-    this.uploads = new Uploads(context, this.#answers);
-    this.#shortcuts = new Shortcuts(context, this.#answers, this.uploads, this.#progress, this.#undecided);
+    this.#changeResults = new ChangeResults(context);
+    this.#nameCache = new NameCache(context.budget);
+    this.#listings = new Listings(this.#nameCache);
+    this.uploads = new Uploads(context, this.#changeResults);
+    this.#fastPath = new BatchFastPath(context, this.#changeResults, this.uploads, this.#progress, this.#undecided);
     // Start the first worker thread now, because a guest that has run out of processes could not start it later.
     void makeCalls([], undefined, "stop");
   }
@@ -106,7 +106,7 @@ export class Files {
     const work = inherited.splice(0).map((progress) => {
       const { id, step } = progress.stored;
       const release = this.#undecided.hold(step?.kind === "new-files" ? step.ids : [id]);
-      return recoverChange(progress, this.#answers, budget).finally(release);
+      return recoverChange(progress, this.#changeResults, budget).finally(release);
     });
     if (notes) work.push(recoverNotes(notes, budget, names));
     if (!memory.inherited) return atMost(RECOVERY_WAIT_MS, work);
@@ -123,7 +123,7 @@ export class Files {
   }
 
   /** Runs a file call, and refuses it if MAX_CALLS are running already. Every file call must go through this. */
-  async atWork<T>(work: () => Promise<T>): Promise<T> {
+  async runCall<T>(work: () => Promise<T>): Promise<T> {
     this.context.refuseWhileStopping();
     if (this.#calls >= MAX_CALLS)
       throw new Fault(
@@ -140,45 +140,45 @@ export class Files {
   }
 
   /** Resolves a request's path and user, for a call that changes nothing. */
-  placeToRead(action: string, request: Located): Promise<Place> {
-    return this.#place(action, request);
+  resolveForReading(action: string, request: Located): Promise<PathAccess> {
+    return this.#resolve(action, request);
   }
 
   async stat(request: StatRequest) {
-    const found = await stat(await this.#place("stat", request), !request.noFollow);
+    const found = await stat(await this.#resolve("stat", request), !request.noFollow);
     if (!request.withHome) return found;
     const { env, workspace } = this.context.defaults;
     return { ...found, home: env.HOME ?? (await this.#accountOf(request.user))?.home ?? workspace };
   }
 
   async listDirectory(request: ListDirectoryRequest) {
-    const place = await this.#place("list", request);
+    const access = await this.#resolve("list", request);
     // A listing charges for its memory as it goes. This extra charge only makes a burst of listings queue when memory
     // is short.
-    const giveBack = this.context.budget.borrow(LISTING_TURN_BYTES, "this listing");
-    return this.#listings.page(place, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
+    const giveBack = this.context.budget.borrow(LISTING_ADMISSION_BYTES, "this listing");
+    return this.#listings.page(access, request, { bytes: MAX_LISTING_BYTES }).finally(giveBack);
   }
 
   async find(request: FindRequest) {
-    const root = await this.#place(
+    const root = await this.#resolve(
       "search",
       request.expand ? { ...request, path: ".", pathBytes: new Uint8Array() } : request,
     );
-    const giveBack = this.context.budget.borrow(LISTING_TURN_BYTES, "this search");
-    return find(root, request, this.#keptNames).finally(giveBack);
+    const giveBack = this.context.budget.borrow(LISTING_ADMISSION_BYTES, "this search");
+    return find(root, request, this.#nameCache).finally(giveBack);
   }
 
   async realPath(request: Located) {
-    const { text, bytes } = bothForms(await realPath(await this.#place("resolve", request)));
+    const { text, bytes } = textAndBytes(await realPath(await this.#resolve("resolve", request)));
     return { path: text, pathBytes: bytes };
   }
 
   async read(request: ReadRequest, prepaid = false) {
-    return read(await this.#place("read", request), request, prepaid);
+    return read(await this.#resolve("read", request), request, prepaid);
   }
 
   async readStream(request: ReadRequest, send: Parameters<typeof readStream>[2]) {
-    return readStream(await this.#place("read", request), request, send);
+    return readStream(await this.#resolve("read", request), request, send);
   }
 
   async write(request: WriteRequest, describesFile = true) {
@@ -186,8 +186,8 @@ export class Files {
     let first: WriteTarget | undefined;
     await this.#undecided.released(id);
     if (offset === 0n && (path !== "" || pathBytes.length > 0 || !this.uploads.knows(id))) {
-      const place = await this.#place("write", request, { id, describesFile });
-      first = [place, writeOptionsOf(request)];
+      const access = await this.#resolve("write", request, { id, describesFile });
+      first = [access, writeOptionsOf(request)];
     }
     while (this.#undecided.has(id)) await this.#undecided.released(id);
     return this.uploads.write(request, first, describesFile);
@@ -201,25 +201,27 @@ export class Files {
 
   edit(request: EditRequest) {
     checkEdit(request);
-    return this.#change("edit", request, (place) => edit(place, request));
+    return this.#change("edit", request, (access) => edit(access, request));
   }
 
   makeDirectory(request: MakeDirectoryRequest) {
     const { mode = DIRECTORY_MODE } = attributesOf(request);
-    return this.#change("create", request, (place) => makeDirectory(place, mode, request.createParents));
+    return this.#change("create", request, (access) => makeDirectory(access, mode, request.createParents));
   }
 
   makeSymlink(request: MakeSymlinkRequest) {
     const target = nameOf("target", request.target, request.targetBytes);
     const { modifiedAt } = attributesOf(request);
-    return this.#change("create the link", request, (place) =>
-      withPathLocks([place], () => makeSymlink(place, target, modifiedAt)),
+    return this.#change("create the link", request, (access) =>
+      withPathLocks([access], () => makeSymlink(access, target, modifiedAt)),
     );
   }
 
   setAttributes(request: SetAttributesRequest) {
     const attributes = attributesOf(request);
-    return this.#change("change", request, (place) => withPathLocks([place], () => setAttributes(place, attributes)));
+    return this.#change("change", request, (access) =>
+      withPathLocks([access], () => setAttributes(access, attributes)),
+    );
   }
 
   move(request: MoveRequest) {
@@ -227,22 +229,22 @@ export class Files {
       nameOf("destination", request.destination, request.destinationBytes),
       this.context.defaults,
     );
-    return this.#change("move", request, (place) =>
-      withPathLocks([place, place.at(destination)], () => move(place, destination, request.exclusive)),
+    return this.#change("move", request, (access) =>
+      withPathLocks([access, access.at(destination)], () => move(access, destination, request.exclusive)),
     );
   }
 
   remove(request: RemoveRequest) {
-    return this.#change("remove", request, (place) =>
-      withPathLocks([place], () => remove(place, request.recursive, request.ignoreMissing)),
+    return this.#change("remove", request, (access) =>
+      withPathLocks([access], () => remove(access, request.recursive, request.ignoreMissing)),
     );
   }
 
   async batch({ calls, instanceId }: BatchRequest): Promise<{ results: BatchResult[] }> {
     const results = await runBatch(calls, this.context.budget, {
-      begin: () => this.#answers.checkInstance(instanceId),
-      together: (results) => this.#takeShortcuts(calls, results),
-      alone: (call, room) => this.#batched(call, room),
+      begin: () => this.#changeResults.checkInstance(instanceId),
+      fastPath: (results) => this.#runFastPath(calls, results),
+      alone: (call, allowance) => this.#batched(call, allowance),
     });
     return { results };
   }
@@ -250,14 +252,14 @@ export class Files {
   /**
    * Only the calls with the same user as the batch's first call can take the fast path. In a copy, that is all of them.
    */
-  async #takeShortcuts(calls: BatchCall[], results: BatchResult[]): Promise<void> {
+  async #runFastPath(calls: BatchCall[], results: BatchResult[]): Promise<void> {
     const user = calls[0]?.kind.value?.user ?? "";
     // A failed user lookup is ignored here, because each call reports it when it is made alone.
     const credentials = await this.#credentialsOf(user).catch(() => null);
-    if (credentials !== null) await this.#shortcuts.take(calls, user, credentials, results);
+    if (credentials !== null) await this.#fastPath.take(calls, user, credentials, results);
   }
 
-  async #batched({ kind }: BatchCall, room: { bytes: number }): Promise<BatchResult> {
+  async #batched({ kind }: BatchCall, allowance: { bytes: number }): Promise<BatchResult> {
     switch (kind.case) {
       case "read":
         return { kind: { case: "read", value: await this.read(kind.value, true) } };
@@ -265,7 +267,7 @@ export class Files {
         return {
           kind: {
             case: "listDirectory",
-            value: await this.#listings.page(await this.#place("list", kind.value), kind.value, room),
+            value: await this.#listings.page(await this.#resolve("list", kind.value), kind.value, allowance),
           },
         };
       case "write":
@@ -282,29 +284,29 @@ export class Files {
   async #change(
     action: string,
     request: Located & { id: string; instanceId: string },
-    change: (place: Place) => Promise<Answer> | Promise<void>,
+    change: (access: PathAccess) => Promise<Answer> | Promise<void>,
   ): Promise<Answer> {
     const { id, instanceId } = request;
-    const place = await this.#place(action, request, { id, describesFile: true });
+    const access = await this.#resolve(action, request, { id, describesFile: true });
     while (this.#undecided.has(id)) await this.#undecided.released(id);
     if (this.uploads.has(id)) throw reused(id);
-    return this.#answers
-      .once({ id, instanceId, subject: place.subject, describesFile: true }, async () => (await change(place)) ?? {})
-      .finally(() => place.progress?.end());
+    return this.#changeResults
+      .once({ id, instanceId, subject: access.subject, describesFile: true }, async () => (await change(access)) ?? {})
+      .finally(() => access.progress?.end());
   }
 
   /**
    * Resolves a request's path and user. Pass `change` for a call that changes something. The caller must then end the
    * result's `progress`.
    */
-  async #place(action: string, request: Located, change?: Change): Promise<Place> {
+  async #resolve(action: string, request: Located, change?: Change): Promise<PathAccess> {
     const { defaults, budget } = this.context;
     const path = pathOf(request, defaults);
     const credentials = await this.#credentialsOf(request.user);
-    const place = new Place(action, path, credentials, budget);
-    if (!change) return place;
-    const progress = this.#progress.begin({ ...change, subject: place.subject }, credentials);
-    return new Place(action, path, credentials, budget, progress);
+    const access = new PathAccess(action, path, credentials, budget);
+    if (!change) return access;
+    const progress = this.#progress.begin({ ...change, subject: access.subject }, credentials);
+    return new PathAccess(action, path, credentials, budget, progress);
   }
 
   /** Looks up a user's credentials, and also waits for any recovery after a takeover. */
@@ -323,7 +325,7 @@ export class Files {
 
 function atMost(waitMs: number, work: Promise<void>[]): Promise<void> {
   return new Promise((resolve) => {
-    const patience = setTimeout(resolve, waitMs);
-    Promise.all(work).then(() => resolve(clearTimeout(patience)));
+    const timer = setTimeout(resolve, waitMs);
+    Promise.all(work).then(() => resolve(clearTimeout(timer)));
   });
 }

@@ -11,10 +11,10 @@ import {
   packPaths,
   rowCall,
 } from "@guestwire/linux";
-import { eachGroupOfNames } from "./directory-names.ts";
-import type { KeptNames } from "./kept-names.ts";
-import { FAILED, type Place } from "./place.ts";
-import { SortedNames } from "./sorted-names.ts";
+import { readSortedNames } from "./directory-names.ts";
+import type { NameCache } from "./name-cache.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
+import type { SortedNames } from "./sorted-names.ts";
 
 /** Directories whose entries fit in this size, which is about 200 entries, are read many at a time. */
 export const SMALL_DIRECTORY_BYTES = 8 * 1024;
@@ -25,7 +25,7 @@ const BUDGET_SHARE = 1 / 16;
  * The result of the batched read of a directory: all its entries as getdents gave them, "large" if they did not fit, or
  * minus an errno.
  */
-export type FirstLook = Buffer | "large" | number;
+export type Preread = Buffer | "large" | number;
 
 /** Packs an entry's name and type into one string, which sorts by the name and can be stored in `SortedNames`. */
 export function packEntry(name: ByteString, format: number): ByteString {
@@ -44,9 +44,9 @@ export class DirectoryReader {
   readonly #flags: number;
 
   constructor(
-    private readonly root: Place,
+    private readonly root: PathAccess,
     followsLinks: boolean,
-    private readonly kept: KeptNames,
+    private readonly cache: NameCache,
     /** The key under which the names of large directories are cached for the next page. */
     private readonly key: string,
   ) {
@@ -54,7 +54,7 @@ export class DirectoryReader {
   }
 
   /** Tries to read all of the directories in one round trip to a worker thread. */
-  async look(paths: ByteString[]): Promise<FirstLook[]> {
+  async preread(paths: ByteString[]): Promise<Preread[]> {
     const memory = Buffer.alloc(paths.length * SMALL_DIRECTORY_BYTES);
     const offsets = Uint32Array.from(paths, (_, row) => row * SMALL_DIRECTORY_BYTES);
     const calls = [
@@ -74,12 +74,12 @@ export class DirectoryReader {
    */
   async eachPart(
     directory: { path: ByteString; depth: number },
-    look: Buffer | "large",
+    preread: Buffer | "large",
     floor: ByteString,
     use: (names: Iterator<ByteString>) => Promise<boolean>,
   ): Promise<boolean> {
-    if (look !== "large") {
-      const names = packedEntries(look).filter((name) => name > floor);
+    if (preread !== "large") {
+      const names = packedEntries(preread).filter((name) => name > floor);
       return use(names.sort().values());
     }
     const key = `${this.key}/${directory.depth}`;
@@ -89,7 +89,7 @@ export class DirectoryReader {
       try {
         stopped = !(await use(names.after(after)));
       } finally {
-        if (stopped) this.kept.keep(key, identity, names);
+        if (stopped) this.cache.keep(key, identity, names);
         else names.release();
       }
       if (stopped) return false;
@@ -98,22 +98,14 @@ export class DirectoryReader {
     return true;
   }
 
-  #readLarge(place: Place, key: string, floor: ByteString): Promise<{ identity: string; names: SortedNames }> {
-    return place.using(fileCall.open(AT_FDCWD, place.path, this.#flags), async (dir) => {
+  #readLarge(access: PathAccess, key: string, floor: ByteString): Promise<{ identity: string; names: SortedNames }> {
+    return access.withOpen(fileCall.open(AT_FDCWD, access.path, this.#flags), async (dir) => {
       const status = new FileStatus();
-      await place.must(fileCall.status(dir, "", true, status));
+      await access.must(fileCall.status(dir, "", true, status));
       const { identity } = status;
-      const kept = this.kept.take(key, identity, floor);
-      if (kept) return { identity, names: kept };
-      const names = new SortedNames(place.budget, place.budget.limit * BUDGET_SHARE, floor);
-      try {
-        await eachGroupOfNames(place, dir, (group) => names.add(group), packedEntries);
-        names.pack();
-        return { identity, names };
-      } catch (error) {
-        names.release();
-        throw error;
-      }
+      const cached = this.cache.take(key, identity, floor);
+      if (cached) return { identity, names: cached };
+      return { identity, names: await readSortedNames(access, dir, BUDGET_SHARE, floor, packedEntries) };
     });
   }
 }

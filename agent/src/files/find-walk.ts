@@ -10,18 +10,18 @@ import { type GlobMatch, type Globs, isMatch } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import {
   type DirectoryReader,
-  type FirstLook,
+  type Preread,
   packEntry,
   SMALL_DIRECTORY_BYTES,
   unpackEntry,
 } from "./find-directories.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 
 /** A page ends after this many entries or this much time, even if nothing has matched. */
 const MAX_PAGE_STEPS = 50_000;
 const MAX_PAGE_MS = 1000;
 /** After this much time spent matching, the walk yields to the event loop. */
-const TURN_MS = 5;
+const TIME_SLICE_MS = 5;
 /**
  * A directory's entries are processed in groups of this size, with at most GROUP_DIRECTORIES subdirectories in a group.
  */
@@ -72,7 +72,7 @@ interface Entry extends Hit {
   isDirectory: boolean;
   /** Set if the walk descends into this entry. */
   inside?: Directory;
-  look?: FirstLook;
+  preread?: Preread;
 }
 
 export class Walk {
@@ -84,10 +84,10 @@ export class Walk {
   #steps = 0;
   #isFull = false;
   readonly #beganAt = performance.now();
-  #turnBeganAt = this.#beganAt;
+  #sliceBeganAt = this.#beganAt;
 
   constructor(
-    private readonly root: Place,
+    private readonly root: PathAccess,
     private readonly query: Query,
     private readonly reader: DirectoryReader,
     /** Takes a result, and returns whether the page has room for more. */
@@ -99,24 +99,24 @@ export class Walk {
     const { globs, excludes } = this.query;
     // The slash makes the kernel follow a link here, as it does for a listing.
     const top = { prefix: "", path: `${this.root.path}/`, depth: 1, globs, excludes };
-    const [look] = this.#needsListing(top) ? await this.reader.look([top.path]) : [];
-    if (typeof look === "number") throw this.root.fault(look);
+    const [preread] = this.#needsListing(top) ? await this.reader.preread([top.path]) : [];
+    if (typeof preread === "number") throw this.root.fault(preread);
     this.position = after;
-    return this.#search(top, look, after?.split("/") ?? []);
+    return this.#search(top, preread, after?.split("/") ?? []);
   }
 
   /**
    * `resume` holds the remaining components of the earlier page's position, if that position lies under this directory.
    */
-  async #search(directory: Directory, look: Buffer | "large" | undefined, resume: ByteString[]): Promise<boolean> {
+  async #search(directory: Directory, preread: Buffer | "large" | undefined, resume: ByteString[]): Promise<boolean> {
     const floor = resume[0] ?? "";
     // Under `expand`, a literal name in the glob is tried directly, without listing the directory.
     const spelled = this.query.expand ? (directory.globs?.plainNames ?? []) : [];
-    const unlisted = [...new Set(look ? spelled.filter((name) => UNLISTED.includes(name)) : spelled)];
+    const unlisted = [...new Set(preread ? spelled.filter((name) => UNLISTED.includes(name)) : spelled)];
     const extra = unlisted.map((name) => packEntry(name, UNKNOWN_FORMAT)).filter((name) => name > floor);
     extra.sort();
     const walk = (names: Iterator<ByteString>): Promise<boolean> => this.#walkNames(directory, names, resume);
-    if (look && !(await this.reader.eachPart(directory, look, floor, (names) => walk(merged(names, extra)))))
+    if (preread && !(await this.reader.eachPart(directory, preread, floor, (names) => walk(merged(names, extra)))))
       return false;
     return extra.length === 0 || walk(extra.splice(0).values());
   }
@@ -130,7 +130,7 @@ export class Walk {
       const group: Entry[] = [];
       more = await this.#fill(group, directory, waiting, readsAhead ? GROUP_DIRECTORIES : 1);
       const heldBytes = group.reduce((sum, entry) => sum + bytesOf(entry), 0);
-      if (!(await this.root.holding(heldBytes, () => this.#walkGroup(directory, group, resume)))) return false;
+      if (!(await this.root.withMemory(heldBytes, () => this.#walkGroup(directory, group, resume)))) return false;
       resume = [];
     }
     return true;
@@ -149,9 +149,9 @@ export class Walk {
       const entry = this.#entryOf(directory, value.name, value.format, value.format === constants.S_IFDIR);
       group.push(entry);
       if (entry.inside || this.#needsStatus(entry)) directories++;
-      if (performance.now() - this.#turnBeganAt < TURN_MS) continue;
+      if (performance.now() - this.#sliceBeganAt < TIME_SLICE_MS) continue;
       await setImmediate();
-      this.#turnBeganAt = performance.now();
+      this.#sliceBeganAt = performance.now();
       break;
     }
     return true;
@@ -160,18 +160,18 @@ export class Walk {
   async #walkGroup(directory: Directory, listed: Entry[], resume: ByteString[]): Promise<boolean> {
     const group = await this.#withFormats(directory, listed);
     const toRead = group.filter(({ inside }) => inside && this.#needsListing(inside));
-    const looks = await this.reader.look(toRead.map(({ inside }) => (inside as Directory).path));
-    for (const [row, entry] of toRead.entries()) entry.look = looks[row];
+    const prereads = await this.reader.preread(toRead.map(({ inside }) => (inside as Directory).path));
+    for (const [row, entry] of toRead.entries()) entry.preread = prereads[row];
 
     for (const entry of group) {
-      const wasDealtWith = entry.name === resume[0];
-      if (!wasDealtWith) {
+      const wasVisited = entry.name === resume[0];
+      if (!wasVisited) {
         if (this.#isOver()) return false;
-        this.#dealWith(entry);
+        this.#visit(entry);
       }
-      const { inside, look } = entry;
-      if (!inside || typeof look === "number") continue;
-      if (!(await this.#search(inside, look, wasDealtWith ? resume.slice(1) : []).catch(unlessGone))) return false;
+      const { inside, preread } = entry;
+      if (!inside || typeof preread === "number") continue;
+      if (!(await this.#search(inside, preread, wasVisited ? resume.slice(1) : []).catch(unlessGone))) return false;
     }
     return true;
   }
@@ -182,11 +182,11 @@ export class Walk {
     return this.#steps > 0 && performance.now() - this.#beganAt > MAX_PAGE_MS;
   }
 
-  #dealWith({ path, format, match, isDirectory, look, failure: statusFailure }: Entry): void {
+  #visit({ path, format, match, isDirectory, preread, failure: statusFailure }: Entry): void {
     const { expand, format: wanted = format } = this.query;
     this.position = path;
     this.#steps++;
-    const failure = typeof look === "number" ? look : statusFailure;
+    const failure = typeof preread === "number" ? preread : statusFailure;
     const isGone = failure !== undefined && GONE.includes(failure);
     const matches = isMatch(match, isDirectory) && format === wanted && format !== UNKNOWN_FORMAT;
     if (failure !== undefined && !isGone && !(expand && matches)) this.#isFull = !this.take({ path, format, failure });

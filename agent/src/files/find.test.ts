@@ -8,8 +8,8 @@ import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Budget } from "../memory/budget.ts";
 import { find } from "./find.ts";
 import { DirectoryReader } from "./find-directories.ts";
-import { KeptNames } from "./kept-names.ts";
-import { Place } from "./place.ts";
+import { NameCache } from "./name-cache.ts";
+import { PathAccess } from "./path-access.ts";
 
 const fileSystem = vi.hoisted(() => ({ listsTypes: true }));
 vi.mock("@guestwire/linux", async (original) => {
@@ -35,7 +35,7 @@ function treeOf(line) {
 }
 
 async function pagesOf(folder, fields, budget = new Budget(64 * MiB)) {
-  const [root, kept] = [new Place("search", folder, undefined, budget), new KeptNames(budget)];
+  const [root, kept] = [new PathAccess("search", folder, undefined, budget), new NameCache(budget)];
   const pages = [];
   let pageToken = "";
   do {
@@ -89,18 +89,18 @@ test("a file system that lists no types gives the same results", async () => {
 
 test("a directory in which nothing can match is not read", async () => {
   const folder = treeOf(TREE);
-  const look = vi.spyOn(DirectoryReader.prototype, "look");
+  const preread = vi.spyOn(DirectoryReader.prototype, "preread");
   await pagesOf(folder, { globs: ["a/**/*.ts"], excludes: ["c"] });
-  expect(look.mock.calls.flat(2)).toEqual(["/", "/a", "/a/b"].map((path) => folder + path));
+  expect(preread.mock.calls.flat(2)).toEqual(["/", "/a", "/a/b"].map((path) => folder + path));
 });
 
 test("entries that vanish during a page are left out", async () => {
   const folder = treeOf("mkdir large small z; touch small/a gone z/kept large/{1000..1500}");
-  const { look } = DirectoryReader.prototype;
-  vi.spyOn(DirectoryReader.prototype, "look").mockImplementation(async function (paths) {
-    const looks = await look.call(this, paths);
+  const { preread } = DirectoryReader.prototype;
+  vi.spyOn(DirectoryReader.prototype, "preread").mockImplementation(async function (paths) {
+    const prereads = await preread.call(this, paths);
     if (paths.length === 3) bash(folder, "rm -r large small gone");
-    return looks;
+    return prereads;
   });
   expect(pathsOf(await pagesOf(folder, {}))).toEqual(["z", "z/kept"]);
 });

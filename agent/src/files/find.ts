@@ -6,13 +6,13 @@ import { randomBytes } from "node:crypto";
 import { AT_FDCWD, type ByteString, SystemError } from "@guestwire/linux";
 import { FileType, type FindRequest, type FoundFile, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
 import { invalid } from "../fault.ts";
-import { bothForms, describeEach, describeUnknown, formatOf, LINK_BYTES } from "./describe.ts";
+import { describeEach, describeUnknown, formatOf, LINK_BYTES, textAndBytes } from "./describe.ts";
 import { DirectoryReader } from "./find-directories.ts";
 import { type Hit, type Query, Walk } from "./find-walk.ts";
 import { compileGlobs, compilePathGlob } from "./glob.ts";
-import type { KeptNames } from "./kept-names.ts";
 import { DEFAULT_PAGE, ENTRY_BYTES, MAX_LISTING_BYTES, wireBytes } from "./listings.ts";
-import { FAILED, nameOf, type Place } from "./place.ts";
+import type { NameCache } from "./name-cache.ts";
+import { FAILED, nameOf, type PathAccess } from "./path-access.ts";
 
 /** Entries are described this many at a time. */
 const GROUP = 128;
@@ -27,7 +27,7 @@ interface Page {
 }
 
 /** `root` is the request's directory, or under `expand` the workspace. */
-export async function find(root: Place, request: FindRequest, kept: KeptNames): Promise<Page> {
+export async function find(root: PathAccess, request: FindRequest, cache: NameCache): Promise<Page> {
   const query = queryOf(root, request);
   const token = TOKEN.exec(request.pageToken);
   if (request.pageToken !== "" && !token) throw invalid("page_token", "is not from an earlier page");
@@ -44,9 +44,9 @@ export async function find(root: Place, request: FindRequest, kept: KeptNames): 
     budget.add(HIT_BYTES + hit.path.length);
     return hits.length < pageSize && hitBytes < MAX_LISTING_BYTES && budget.fits(0, "result");
   };
-  return root.holding(query.excludes.bytes + (query.globs?.bytes ?? 0), async () => {
+  return root.withMemory(query.excludes.bytes + (query.globs?.bytes ?? 0), async () => {
     try {
-      const walk = new Walk(root, query, new DirectoryReader(root, request.expand, kept, key), take);
+      const walk = new Walk(root, query, new DirectoryReader(root, request.expand, cache, key), take);
       const isAtEnd = await walk.run(after);
       const { entries, last } = await describeHits(root, query, hits);
       const position = last ?? (isAtEnd ? undefined : walk.position);
@@ -58,7 +58,7 @@ export async function find(root: Place, request: FindRequest, kept: KeptNames): 
   });
 }
 
-function queryOf(root: Place, request: FindRequest): Query {
+function queryOf(root: PathAccess, request: FindRequest): Query {
   const { expand, depth, type } = request;
   const format = formatOf(type);
   if (type !== FileType.UNSPECIFIED && format === undefined) throw invalid("type", `is ${type}, which is no file type`);
@@ -80,7 +80,7 @@ function queryOf(root: Place, request: FindRequest): Query {
  * handled.
  */
 async function describeHits(
-  root: Place,
+  root: PathAccess,
   query: Query,
   hits: Hit[],
 ): Promise<{ entries: FoundFile[]; last?: ByteString }> {
@@ -94,7 +94,7 @@ async function describeHits(
       const workBytes = group.length * (ENTRY_BYTES + LINK_BYTES);
       if (at > 0 && !budget.fits(workBytes, "result")) return { entries, last: hits[at - 1]?.path };
       const paths = group.map(({ path }) => query.locate(path));
-      const described = await root.holding(workBytes, () => describeEach(root, AT_FDCWD, paths));
+      const described = await root.withMemory(workBytes, () => describeEach(root, AT_FDCWD, paths));
       for (const [index, hit] of group.entries()) {
         if (answerBytes > MAX_LISTING_BYTES) return { entries, last: hits[at + index - 1]?.path };
         const entry = entryOf(hit, described[index] ?? FAILED.ENOENT, query);
@@ -118,7 +118,7 @@ function entryOf(hit: Hit, described: NonNullable<FoundFile["file"]> | number, q
   const failure = hit.failure ?? (failed ? described : undefined);
   const file = failed ? describeUnknown(hit.path.slice(hit.path.lastIndexOf("/") + 1), hit.format) : described;
   if (failure === undefined && query.format !== undefined && formatOf(file.type) !== query.format) return undefined;
-  const { text, bytes } = bothForms(hit.path || "/");
+  const { text, bytes } = textAndBytes(hit.path || "/");
   const errno = failure === undefined ? "" : new SystemError(failure, "find").code;
   return { $typeName: "guestwire.v1.FoundFile", path: text, pathBytes: bytes, file, errno };
 }

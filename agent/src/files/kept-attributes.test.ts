@@ -8,7 +8,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Budget } from "../memory/budget.ts";
 import { move } from "./move.ts";
-import { Place } from "./place.ts";
+import { PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
 
 const ACL = "system.posix_acl_access";
@@ -19,7 +19,7 @@ const ONE_MORE_USER = Buffer.from(
 );
 const isRoot = process.getuid() === 0;
 const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "latin1" });
-const placeOf = (path, user?) => new Place("test", path, user, new Budget(1 << 24));
+const placeOf = (path, user?) => new PathAccess("test", path, user, new Budget(1 << 24));
 
 async function setAttribute(path, name, value) {
   const fd = openSync(path, "r");
@@ -87,7 +87,7 @@ describe("replacing a file", () => {
 });
 
 describe.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move to another file system", () => {
-  const survey = (dir) =>
+  const checkMatches = (dir) =>
     sh(dir, "find . -printf '%p %y %m %U:%G %T@ %l\\n' -type f -printf '%p %n\\n' -exec cksum {} + | sort");
   function twoFolders() {
     const other = mkdtempSync("/dev/shm/guestwire-test-");
@@ -103,10 +103,14 @@ describe.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move to a
       echo x > "$(printf '\\377')"; truncate -s 20M holed; echo end >> holed; chmod 2750 a; ${isRoot ? "chown -h 61235:61236 a link hard" : ""}`,
     );
     await setAttribute(join(here, "tree/hard"), ACL, ONE_MORE_USER);
-    const before = survey(join(here, "tree"));
+    const before = checkMatches(join(here, "tree"));
     const source = placeOf(join(here, "tree"));
     await move(source, join(there, "moved"), false);
-    expect([readdirSync(here), readdirSync(there), survey(join(there, "moved"))]).toEqual([[], ["moved"], before]);
+    expect([readdirSync(here), readdirSync(there), checkMatches(join(there, "moved"))]).toEqual([
+      [],
+      ["moved"],
+      before,
+    ]);
     expect(await attribute(join(there, "moved/hard"), ACL)).toEqual(ONE_MORE_USER);
     expect(statSync(join(there, "moved/holed")).blocks).toBeLessThan(8192);
     expect(source.budget.used).toBe(0);
@@ -132,7 +136,7 @@ describe.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move to a
     sh(here, "echo one > log");
     const [SET_SIZE] = fileCall.setSize(0, 0);
     /** Appends to the source as its copy is finished. */
-    class Busy extends Place {
+    class Busy extends PathAccess {
       override at(path) {
         return new Busy(this.action, path, undefined, this.budget);
       }

@@ -4,16 +4,16 @@ import { fileCall } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { Budget } from "../memory/budget.ts";
-import { KeptNames } from "./kept-names.ts";
 import { Listings } from "./listings.ts";
-import { Place } from "./place.ts";
+import { NameCache } from "./name-cache.ts";
+import { PathAccess } from "./path-access.ts";
 
 const MiB = 1024 * 1024;
 const [READ_DIRECTORY] = fileCall.readDirectory(0, new Uint8Array());
 const NAMES = Array.from({ length: 6000 }, (_, index) => `${index}-`.padEnd(200 + (index % 50), "x")).sort();
 
-/** Counts the readings of the directory that came to its end. Every call is real. */
-class Counting extends Place {
+/** Counts how many times the directory is read to its end. Every call is real. */
+class Counting extends PathAccess {
   readings = 0;
 
   override async attempt(...calls) {
@@ -28,18 +28,18 @@ async function listAll(budgetBytes: number, betweenPages: (budget: Budget) => vo
   writeFileSync(join(dir, NAMES[0]), "");
   for (const name of NAMES.slice(1)) linkSync(join(dir, NAMES[0]), join(dir, name));
   const budget = new Budget(budgetBytes);
-  const [listings, place] = [new Listings(budget, new KeptNames(budget)), new Counting("list", dir, undefined, budget)];
+  const [listings, access] = [new Listings(new NameCache(budget)), new Counting("list", dir, undefined, budget)];
   const names = [];
   let pageToken = "";
   do {
-    const page = await listings.page(place, { pageSize: 500, pageToken }, { bytes: MiB });
+    const page = await listings.page(access, { pageSize: 500, pageToken }, { bytes: MiB });
     names.push(...page.entries.map(({ name }) => name));
     pageToken = page.nextPageToken;
     if (pageToken !== "") betweenPages(budget);
   } while (pageToken !== "");
   expect(names).toEqual(NAMES);
   expect(budget.used).toBe(0);
-  return place.readings;
+  return access.readings;
 }
 
 test("a directory is read once for all of its pages, and its names are charged", async () => {
@@ -52,6 +52,6 @@ test("names that do not fit their share of the budget are read in parts", async 
   expect(readings).toBeLessThan(8);
 });
 
-test("the names give way to live work, and the listing goes on", async () => {
+test("cached names are evicted for live work, and the listing continues", async () => {
   expect(await listAll(64 * MiB, (budget) => expect(budget.fits(64 * MiB, "admission")).toBe(true))).toBe(12);
 });

@@ -9,12 +9,11 @@ import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall } from "@guestwire/linux";
 import { type FileInfo, type ListDirectoryRequest, MAX_DIRECTORY_PAGE } from "@guestwire/protocol";
 import { invalid } from "../fault.ts";
-import type { Budget } from "../memory/budget.ts";
 import { describeAll, LINK_BYTES } from "./describe.ts";
-import { eachGroupOfNames } from "./directory-names.ts";
-import type { KeptNames } from "./kept-names.ts";
-import type { Place } from "./place.ts";
-import { SortedNames } from "./sorted-names.ts";
+import { readSortedNames } from "./directory-names.ts";
+import type { NameCache } from "./name-cache.ts";
+import type { PathAccess } from "./path-access.ts";
+import type { SortedNames } from "./sorted-names.ts";
 
 export const DEFAULT_PAGE = 1000;
 /** The most bytes of directory entries in one answer. */
@@ -36,65 +35,58 @@ interface Page {
 }
 
 export class Listings {
-  constructor(
-    private readonly budget: Budget,
-    private readonly kept: KeptNames,
-  ) {}
+  constructor(private readonly cache: NameCache) {}
 
   /** `allowance` is how many more bytes of entries the answer may hold. All listings in a batch share one allowance. */
-  async page(place: Place, { pageSize, pageToken }: ListDirectoryRequest, room: { bytes: number }): Promise<Page> {
+  async page(
+    access: PathAccess,
+    { pageSize, pageToken }: ListDirectoryRequest,
+    allowance: { bytes: number },
+  ): Promise<Page> {
     const parts = TOKEN.exec(pageToken);
     if (pageToken !== "" && !parts) throw invalid("page_token", "is not from an earlier page");
     const [, key = randomBytes(8).toString("hex"), encoded = ""] = parts ?? [];
     const last = Buffer.from(encoded, "base64url").toString("latin1");
-    return place.using(fileCall.open(AT_FDCWD, place.path, constants.O_RDONLY | constants.O_DIRECTORY), async (dir) => {
-      const status = new FileStatus();
-      await place.must(fileCall.status(dir, "", true, status));
-      const names = this.kept.take(key, status.identity, last) ?? (await this.#read(place, dir, last));
-      let more = false;
-      try {
-        const page = await describePage(
-          place,
-          dir,
-          names,
-          last,
-          Math.min(pageSize || DEFAULT_PAGE, MAX_DIRECTORY_PAGE),
-          room,
-        );
-        more = page.more;
-        const next =
-          more || names.ceiling !== undefined ? key + Buffer.from(page.last, "latin1").toString("base64url") : "";
-        return { entries: page.entries, nextPageToken: next };
-      } finally {
-        if (more) this.kept.keep(key, status.identity, names);
-        else names.release();
-      }
-    });
-  }
-
-  async #read(place: Place, dir: number, last: ByteString): Promise<SortedNames> {
-    const names = new SortedNames(this.budget, this.budget.limit * BUDGET_SHARE, last);
-    try {
-      await eachGroupOfNames(place, dir, (group) => names.add(group));
-      names.pack();
-      return names;
-    } catch (error) {
-      names.release();
-      throw error;
-    }
+    return access.withOpen(
+      fileCall.open(AT_FDCWD, access.path, constants.O_RDONLY | constants.O_DIRECTORY),
+      async (dir) => {
+        const status = new FileStatus();
+        await access.must(fileCall.status(dir, "", true, status));
+        const names =
+          this.cache.take(key, status.identity, last) ?? (await readSortedNames(access, dir, BUDGET_SHARE, last));
+        let more = false;
+        try {
+          const page = await describePage(
+            access,
+            dir,
+            names,
+            last,
+            Math.min(pageSize || DEFAULT_PAGE, MAX_DIRECTORY_PAGE),
+            allowance,
+          );
+          more = page.more;
+          const next =
+            more || names.ceiling !== undefined ? key + Buffer.from(page.last, "latin1").toString("base64url") : "";
+          return { entries: page.entries, nextPageToken: next };
+        } finally {
+          if (more) this.cache.keep(key, status.identity, names);
+          else names.release();
+        }
+      },
+    );
   }
 }
 
 /** Describes up to `size` entries. The page is shorter if the allowance or the budget runs out. */
 async function describePage(
-  place: Place,
+  access: PathAccess,
   dir: number,
   names: SortedNames,
   after: ByteString,
   size: number,
-  room: { bytes: number },
+  allowance: { bytes: number },
 ): Promise<{ entries: FileInfo[]; last: ByteString; more: boolean }> {
-  const { budget } = place;
+  const { budget } = access;
   const waiting = names.after(after);
   const page = { entries: [] as FileInfo[], last: after, more: true };
   let ownRoom = size * PAGE_BYTES_PER_ENTRY;
@@ -106,13 +98,13 @@ async function describePage(
       // Any of these entries may be a symbolic link with a target of the maximum length.
       const workBytes = group.length * (ENTRY_BYTES + LINK_BYTES);
       if (page.entries.length > 0 && !budget.fits(workBytes, "result")) return page;
-      const entries = await place.holding(workBytes, () => describeAll(place, dir, group));
+      const entries = await access.withMemory(workBytes, () => describeAll(access, dir, group));
       for (const [index, entry] of entries.entries()) {
         if (entry) {
           const bytes = wireBytes(entry);
-          if (ownRoom <= 0 || bytes > room.bytes) return page;
+          if (ownRoom <= 0 || bytes > allowance.bytes) return page;
           ownRoom -= bytes;
-          room.bytes -= bytes;
+          allowance.bytes -= bytes;
           heldBytes += ENTRY_BYTES + bytes;
           budget.add(ENTRY_BYTES + bytes);
           page.entries.push(entry);

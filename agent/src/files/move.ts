@@ -5,27 +5,27 @@ import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH } from "@guestw
 import { Fault, messageOf, quote } from "../fault.ts";
 import { toText } from "./byte-strings.ts";
 import { remove, temporaryName } from "./change.ts";
-import { FAILED, type Place, systemFault } from "./place.ts";
+import { FAILED, type PathAccess, systemFault } from "./path-access.ts";
 import type { Moved } from "./progress.ts";
 import { copyTree, fingerprintTree } from "./tree-copy.ts";
 import { versionOf } from "./versions.ts";
 
-export async function move(place: Place, destination: ByteString, exclusive: boolean): Promise<void> {
-  const { path } = place;
-  const moved = await place.decide({ kind: "rename", path, to: destination }, [
+export async function move(access: PathAccess, destination: ByteString, exclusive: boolean): Promise<void> {
+  const { path } = access;
+  const moved = await access.attemptCommit({ kind: "rename", path, to: destination }, [
     fileCall.rename(AT_FDCWD, path, destination, exclusive),
   ]);
   if (moved === 0) return;
-  await place.must(fileCall.status(AT_FDCWD, path, false, new FileStatus()));
-  const result = moved === FAILED.EXDEV ? await moveByCopy(place, place.at(destination), exclusive) : moved;
-  if (result < 0) throw systemFault(`move ${quote(toText(place.path))} to`, toText(destination), result);
+  await access.must(fileCall.status(AT_FDCWD, path, false, new FileStatus()));
+  const result = moved === FAILED.EXDEV ? await moveByCopy(access, access.at(destination), exclusive) : moved;
+  if (result < 0) throw systemFault(`move ${quote(toText(access.path))} to`, toText(destination), result);
 }
 
 /** Resolves with 0, or with minus an errno for a failure that concerns the destination, as rename would. */
-async function moveByCopy(source: Place, destination: Place, exclusive: boolean): Promise<number> {
-  const openParent = ({ parent }: Place) => fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
-  return source.using(openParent(source), (from) =>
-    destination.using(openParent(destination), async (to) => {
+async function moveByCopy(source: PathAccess, destination: PathAccess, exclusive: boolean): Promise<number> {
+  const openParent = ({ parent }: PathAccess) => fileCall.open(AT_FDCWD, parent.path, O_PATH | constants.O_DIRECTORY);
+  return source.withOpen(openParent(source), (from) =>
+    destination.withOpen(openParent(destination), async (to) => {
       const [moving, old] = [new FileStatus(), new FileStatus()];
       await source.must(fileCall.status(from, source.name, false, moving), fileCall.mayWrite(from, "."));
       const exists = (await destination.attempt(fileCall.status(to, destination.name, false, old))) === 0;
@@ -47,10 +47,14 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
         const copied = await copyTree(source, from, destination, to, hidden);
         if ((await fingerprintTree(source, from)) !== copied) throw changed(source);
         const rename = fileCall.rename(to, hidden, destination.name, exclusive);
-        renamed = await destination.decide({ kind: "rename", path: copy.path, to: destination.path, moved }, [rename], {
-          dir: to,
-          name: hidden,
-        });
+        renamed = await destination.attemptCommit(
+          { kind: "rename", path: copy.path, to: destination.path, moved },
+          [rename],
+          {
+            dir: to,
+            name: hidden,
+          },
+        );
       } finally {
         if (renamed !== 0) await remove(copy.untraced, true, true).catch(() => {});
         destination.progress?.dropNote();
@@ -61,7 +65,7 @@ async function moveByCopy(source: Place, destination: Place, exclusive: boolean)
   );
 }
 
-export async function removeSource(source: Place, moved: Moved): Promise<void> {
+export async function removeSource(source: PathAccess, moved: Moved): Promise<void> {
   try {
     await remove(source, true, true, moved);
   } catch (error) {
@@ -75,7 +79,7 @@ export async function removeSource(source: Place, moved: Moved): Promise<void> {
   }
 }
 
-function changed(source: Place): Fault {
+function changed(source: PathAccess): Fault {
   const path = toText(source.path);
   return new Fault(
     "INTERRUPTED",

@@ -7,10 +7,10 @@ import { Fault } from "../fault.ts";
 import type { Attributes } from "./change.ts";
 import { copyContent, copyRange, dataRanges } from "./content.ts";
 import { requireRegular } from "./describe.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 
 const OWNER_MAY_WRITE = 0o200;
-export const NO_ROOM = [FAILED.ENOSPC, FAILED.EDQUOT, FAILED.EFBIG];
+export const NO_SPACE_ERRORS = [FAILED.ENOSPC, FAILED.EDQUOT, FAILED.EFBIG];
 
 export interface OverwriteOptions extends Attributes {
   sync: boolean;
@@ -38,67 +38,67 @@ interface Content {
  * their contents.
  */
 export async function overwrite(
-  place: Place,
+  access: PathAccess,
   target: Target,
   content: Content,
   options: OverwriteOptions,
 ): Promise<FileStatus> {
-  const fd = await openForWriting(place, target, options.force ?? false);
-  return fill(place, fd, content, options).finally(() => place.close(fd));
+  const fd = await openForWriting(access, target, options.force ?? false);
+  return fill(access, fd, content, options).finally(() => access.close(fd));
 }
 
-async function openForWriting(place: Place, { dir, name, status }: Target, force: boolean): Promise<number> {
+async function openForWriting(access: PathAccess, { dir, name, status }: Target, force: boolean): Promise<number> {
   const open = fileCall.open(
     dir,
     name,
     constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY,
   );
-  const fd = await place.attempt(open);
-  if (fd !== FAILED.EACCES || !force) return place.check(fd);
+  const fd = await access.attempt(open);
+  if (fd !== FAILED.EACCES || !force) return access.check(fd);
   const path = pathThrough(dir, name);
-  const [, forced] = await place.each([
+  const [, forced] = await access.attemptAll([
     fileCall.setMode(path, status.mode | OWNER_MAY_WRITE),
     open,
     fileCall.setMode(path, status.mode),
   ]);
-  return place.check(forced);
+  return access.check(forced);
 }
 
 /**
  * Does the copy. Every step that can be refused is tried before the first byte changes, so that a failure leaves the
  * old content.
  */
-async function fill(place: Place, fd: number, content: Content, options: OverwriteOptions): Promise<FileStatus> {
+async function fill(access: PathAccess, fd: number, content: Content, options: OverwriteOptions): Promise<FileStatus> {
   const { keepMode, modifiedAt } = options;
   const old = new FileStatus();
-  await place.must(fileCall.status(fd, "", true, old));
-  requireRegular(place, old);
+  await access.must(fileCall.status(fd, "", true, old));
+  requireRegular(access, old);
   const mode = keepMode ? old.mode : (options.mode ?? old.mode);
   // Only the owner may set a file's time. Setting the current time again tests that right, and changes nothing.
   if (modifiedAt && !keepMode && !options.timeIsOptional)
-    await place.must(fileCall.setModified(fd, "", true, old.modified));
+    await access.must(fileCall.setModified(fd, "", true, old.modified));
   await content.beforeChange?.(mode);
   try {
-    await takeRoom(place, fd, Number(old.size), content);
-    if (mode !== old.mode) await place.must(fileCall.setMode(fd, mode));
+    await reserveSpace(access, fd, Number(old.size), content);
+    if (mode !== old.mode) await access.must(fileCall.setMode(fd, mode));
   } catch (error) {
     // Truncating frees the space that was reserved past the end of the file.
-    await place.each([fileCall.setSize(fd, Number(old.size)), fileCall.setModified(fd, "", true, old.modified)]);
+    await access.attemptAll([fileCall.setSize(fd, Number(old.size)), fileCall.setModified(fd, "", true, old.modified)]);
     throw error;
   }
 
-  await copyContent(place, content.fd, content.size, fd, Number(old.size)).catch((error) => {
+  await copyContent(access, content.fd, content.size, fd, Number(old.size)).catch((error) => {
     // A file system that never writes in place, such as btrfs, can run out of room even here.
     if (!(error instanceof Fault)) throw error;
     throw new Fault(error.code, `${error.message}; it holds parts of both contents: write it again`, error.facts);
   });
   // A write clears setuid and setgid. Only the owner may set them again, so for any other user they stay cleared.
-  await place.each([
+  await access.attemptAll([
     ...(mode > 0o777 ? [fileCall.setMode(fd, mode)] : []),
     ...(modifiedAt ? [fileCall.setModified(fd, "", true, modifiedAt)] : []),
   ]);
   const status = new FileStatus();
-  await place.must(...(options.sync ? [fileCall.sync(fd)] : []), fileCall.status(fd, "", true, status));
+  await access.must(...(options.sync ? [fileCall.sync(fd)] : []), fileCall.status(fd, "", true, status));
   return status;
 }
 
@@ -106,10 +106,10 @@ async function fill(place: Place, fd: number, content: Content, options: Overwri
  * Reserves disk space for the new content. Where fallocate is not supported, it writes the part of the content that
  * lies past the old end instead.
  */
-async function takeRoom(place: Place, fd: number, oldSize: number, content: Content): Promise<void> {
-  for await (const [start, end] of dataRanges(place, content.fd, content.size)) {
-    const reserved = await place.attempt(fileCall.reserve(fd, start, end - start));
-    if (NO_ROOM.includes(reserved)) throw place.fault(reserved);
-    if (reserved < 0) await copyRange(place, content.fd, fd, Math.max(start, oldSize), end);
+async function reserveSpace(access: PathAccess, fd: number, oldSize: number, content: Content): Promise<void> {
+  for await (const [start, end] of dataRanges(access, content.fd, content.size)) {
+    const reserved = await access.attempt(fileCall.reserve(fd, start, end - start));
+    if (NO_SPACE_ERRORS.includes(reserved)) throw access.fault(reserved);
+    if (reserved < 0) await copyRange(access, content.fd, fd, Math.max(start, oldSize), end);
   }
 }

@@ -12,8 +12,8 @@ import { randomBytes } from "node:crypto";
 import { type ByteString, type Credentials, FileStatus } from "@guestwire/linux";
 import type { Budget } from "../memory/budget.ts";
 import type { SharedMemory } from "../memory/shared-memory.ts";
-import type { Change } from "./answers.ts";
 import { type CallTrace, CallTraces } from "./call-traces.ts";
+import type { Change } from "./change-results.ts";
 import type { Note, Notes } from "./notes.ts";
 import type { StoredTime } from "./stored-time.ts";
 

@@ -18,7 +18,7 @@ import {
 import { Fault, invalid, quote } from "../fault.ts";
 import { toText } from "./byte-strings.ts";
 import { describe, requireRegular } from "./describe.ts";
-import type { Place } from "./place.ts";
+import type { PathAccess } from "./path-access.ts";
 import { mayHaveGrownFrom, untilWritesShow, versionOf } from "./versions.ts";
 
 type Answer = MessageInitShape<typeof ReadResponseSchema>;
@@ -50,19 +50,19 @@ export function toOffset(field: string, value: bigint): number {
 }
 
 /** `prepaid` is true if the range's length has been charged to the budget already, as it is in a batch. */
-export function read(place: Place, range: Range, prepaid: boolean): Promise<Answer> {
+export function read(access: PathAccess, range: Range, prepaid: boolean): Promise<Answer> {
   const asked = Number(range.length ?? Infinity);
-  return withReader(place, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
+  return withReader(access, range, asked <= MAX_READ_BYTES ? asked : DEFAULT_ANSWER_BYTES, async (reader) => {
     await reader.requireContinuable();
     const firstBytes = reader.nextBytes(MAX_READ_BYTES);
-    const giveBack = prepaid ? undefined : place.budget.borrow(firstBytes, "this read");
+    const giveBack = prepaid ? undefined : access.budget.borrow(firstBytes, "this read");
     try {
       const first = await reader.fill(Buffer.allocUnsafe(firstBytes));
       const more: Buffer[] = [];
       while (!reader.over) more.push(await reader.fill(reader.allocate(MAX_READ_BYTES)));
       await reader.requireUnchanged();
       if (more.length > 0) reader.charge(firstBytes + reader.heldBytes);
-      return { ...reader.heading, ...reader.answerWith(more.length === 0 ? first : Buffer.concat([first, ...more])) };
+      return { ...reader.header, ...reader.answerWith(more.length === 0 ? first : Buffer.concat([first, ...more])) };
     } finally {
       giveBack?.();
     }
@@ -70,27 +70,27 @@ export function read(place: Place, range: Range, prepaid: boolean): Promise<Answ
 }
 
 /** Reads the next piece while the previous one is being sent, and so holds two buffers. */
-export function readStream(place: Place, range: Range, send: (answer: Answer) => Promise<void>): Promise<void> {
-  return withReader(place, range, Number(range.length ?? Infinity), async (reader) => {
-    const rooms: Buffer[] = [];
-    let heading: Reader["heading"] | undefined = reader.heading;
+export function readStream(access: PathAccess, range: Range, send: (answer: Answer) => Promise<void>): Promise<void> {
+  return withReader(access, range, Number(range.length ?? Infinity), async (reader) => {
+    const buffers: Buffer[] = [];
+    let header: Reader["header"] | undefined = reader.header;
     let sent: Promise<void> | undefined;
-    const showLife = (): Promise<void> => send({ ...heading });
-    await reader.requireContinuable(showLife);
+    const sendHeartbeat = (): Promise<void> => send({ ...header });
+    await reader.requireContinuable(sendHeartbeat);
     do {
-      const room =
-        rooms.length === 2
-          ? (rooms.shift() as Buffer)
-          : reader.allocate(place.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES);
-      rooms.push(room);
-      const data = await reader.fill(room);
+      const buffer =
+        buffers.length === 2
+          ? (buffers.shift() as Buffer)
+          : reader.allocate(access.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES);
+      buffers.push(buffer);
+      const data = await reader.fill(buffer);
       await sent;
-      if (reader.over) await reader.requireUnchanged(showLife);
-      sent = send({ ...heading, ...reader.answerWith(data) });
+      if (reader.over) await reader.requireUnchanged(sendHeartbeat);
+      sent = send({ ...header, ...reader.answerWith(data) });
       // A failure is handled by the `await` after the next read, because that read must finish before the file is
       // closed.
       sent.catch(() => {});
-      heading = undefined;
+      header = undefined;
     } while (!reader.over);
     await sent;
   });
@@ -116,7 +116,7 @@ interface Checkpoint {
 class Reader {
   eof = false;
   heldBytes = 0;
-  readonly heading: { file: FileInfo; version: string };
+  readonly header: { file: FileInfo; version: string };
   readonly #openedAt = Date.now();
   #position: number;
   readonly #start: number;
@@ -128,7 +128,7 @@ class Reader {
   #grownSize: number | undefined;
 
   constructor(
-    private readonly place: Place,
+    private readonly access: PathAccess,
     private readonly file: OpenFile,
     offset: number,
     /** How many more bytes the requested range allows. */
@@ -136,7 +136,7 @@ class Reader {
   ) {
     // The caller's first version is returned unchanged, so that each later call verifies the earlier parts again.
     const version = file.generated ? "" : file.earlierVersion || versionOf(file.status);
-    this.heading = { file: describe(place.name, file.status), version };
+    this.header = { file: describe(access.name, file.status), version };
     this.#position = offset;
     this.#start = file.earlier?.start ?? offset;
     this.#checksum = file.earlier?.checksum ?? 0;
@@ -158,8 +158,8 @@ class Reader {
   }
 
   charge(bytes: number): void {
-    this.place.budget.admit(bytes, "this read");
-    this.place.budget.add(bytes);
+    this.access.budget.admit(bytes, "this read");
+    this.access.budget.add(bytes);
     this.heldBytes += bytes;
   }
 
@@ -182,15 +182,15 @@ class Reader {
    * Reads until the buffer is full or a read returns 0. The file's size is not trusted, because a file in /proc gives
    * short reads and any file may grow.
    */
-  async fill(room: Buffer): Promise<Buffer> {
-    const wanted = Math.min(room.length, this.left, (this.#grownSize ?? Infinity) - this.#position);
+  async fill(buffer: Buffer): Promise<Buffer> {
+    const wanted = Math.min(buffer.length, this.left, (this.#grownSize ?? Infinity) - this.#position);
     let filled = 0;
     while (filled < wanted && !this.eof) {
-      const length = await this.place.must(fileCall.read(this.file.fd, room.subarray(filled, wanted)));
+      const length = await this.access.must(fileCall.read(this.file.fd, buffer.subarray(filled, wanted)));
       filled += length;
       this.eof = length === 0;
     }
-    const data = room.subarray(0, filled);
+    const data = buffer.subarray(0, filled);
     this.left -= filled;
     this.#position += filled;
     if (filled > 0) this.#checksum = crc32(data, this.#checksum);
@@ -206,8 +206,8 @@ class Reader {
   async requireContinuable(onProgress?: () => Promise<void>): Promise<void> {
     const { status, generated, earlier, earlierVersion } = this.file;
     if (earlierVersion === "" || (!generated && earlierVersion === versionOf(status))) return;
-    if (!earlier || !mayHaveGrownFrom(earlierVersion, status)) throw changed(this.place);
-    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
+    if (!earlier || !mayHaveGrownFrom(earlierVersion, status)) throw changed(this.access);
+    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.access);
   }
 
   /**
@@ -222,26 +222,26 @@ class Reader {
     if (before.isSettled(this.#openedAt) && versionOf(after) === versionOf(before)) return;
     const written = after.size !== before.size || toMs(after.modified) !== toMs(before.modified);
     const hasUncheckedParts = earlierVersion !== "" && !earlier;
-    if (after.size < before.size || (hasUncheckedParts && written)) throw changed(this.place);
-    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.place);
+    if (after.size < before.size || (hasUncheckedParts && written)) throw changed(this.access);
+    if ((await this.#checksumAgain(onProgress)) !== this.#checksum) throw changed(this.access);
   }
 
   /** Rereads the bytes returned so far, and returns their CRC-32, or undefined if the file no longer has them all. */
   async #checksumAgain(onProgress?: () => Promise<void>): Promise<number | undefined> {
-    const { place } = this;
-    const roomBytes = Math.min(
+    const { access } = this;
+    const bufferBytes = Math.min(
       this.#position - this.#start,
-      place.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES,
+      access.budget.canGrow(PIECE_BYTES) ? PIECE_BYTES : SMALL_PIECE_BYTES,
     );
-    this.charge(roomBytes);
-    const room = Buffer.allocUnsafe(roomBytes);
+    this.charge(bufferBytes);
+    const buffer = Buffer.allocUnsafe(bufferBytes);
     let checksum = 0;
     let reportedAt = this.#start;
-    await place.must(fileCall.seek(this.file.fd, this.#start));
+    await access.must(fileCall.seek(this.file.fd, this.#start));
     for (let at = this.#start; at < this.#position; ) {
-      const length = await place.must(fileCall.read(this.file.fd, room.subarray(0, this.#position - at)));
+      const length = await access.must(fileCall.read(this.file.fd, buffer.subarray(0, this.#position - at)));
       if (length === 0) return undefined;
-      checksum = crc32(room.subarray(0, length), checksum);
+      checksum = crc32(buffer.subarray(0, length), checksum);
       at += length;
       if (at - reportedAt < CHECKED_BYTES_PER_MESSAGE) continue;
       reportedAt = at;
@@ -252,13 +252,13 @@ class Reader {
 
   async #status(): Promise<FileStatus> {
     const status = new FileStatus();
-    await this.place.must(fileCall.status(this.file.fd, "", true, status));
+    await this.access.must(fileCall.status(this.file.fd, "", true, status));
     return status;
   }
 }
 
 async function withReader<T>(
-  place: Place,
+  access: PathAccess,
   range: Range,
   length: number,
   use: (reader: Reader) => Promise<T>,
@@ -267,23 +267,23 @@ async function withReader<T>(
   const status = new FileStatus();
   const system = new FileSystemStatus();
   // The path is stat'ed before it is opened, because opening a device or a FIFO has side effects.
-  await place.must(fileCall.status(AT_FDCWD, place.path, true, status));
-  requireRegular(place, status);
-  const open = fileCall.open(AT_FDCWD, place.path, READ_FLAGS);
-  return place.using(open, async (fd) => {
-    await place.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
-    requireRegular(place, status);
+  await access.must(fileCall.status(AT_FDCWD, access.path, true, status));
+  requireRegular(access, status);
+  const open = fileCall.open(AT_FDCWD, access.path, READ_FLAGS);
+  return access.withOpen(open, async (fd) => {
+    await access.must(fileCall.status(fd, "", true, status), fileCall.fileSystemStatus(fd, system));
+    requireRegular(access, status);
     const generated = isGenerated(system);
     if (!generated) await untilWritesShow(status);
     const earlier = generated ? undefined : checkpointOf(range, offset);
     // The offset is capped at the file's size, because a seek past the file system's maximum fails, whereas the read
     // should just find the end.
     const start = generated ? offset : Math.min(offset, Number(status.size));
-    if (earlier && start < offset) throw changed(place);
-    const reader = new Reader(place, { fd, status, generated, earlierVersion: range.version, earlier }, start, length);
-    if (start > 0) await place.must(fileCall.seek(fd, start));
+    if (earlier && start < offset) throw changed(access);
+    const reader = new Reader(access, { fd, status, generated, earlierVersion: range.version, earlier }, start, length);
+    if (start > 0) await access.must(fileCall.seek(fd, start));
     reader.eof = start < offset;
-    return use(reader).finally(() => place.budget.add(-reader.heldBytes));
+    return use(reader).finally(() => access.budget.add(-reader.heldBytes));
   });
 }
 
@@ -298,7 +298,7 @@ function checkpointOf({ version, checkpoint }: Range, offset: number): Checkpoin
   throw invalid("checkpoint", "must come from the answer whose data ended at this offset, and needs its version");
 }
 
-function changed(place: Place): Fault {
-  const path = toText(place.path);
+function changed(access: PathAccess): Fault {
+  const path = toText(access.path);
   return new Fault("INTERRUPTED", `${quote(path)} has changed since the read began: read it afresh`, { path });
 }

@@ -1,5 +1,5 @@
-// The notes in the state directory, which are all that a new agent has.
-// A change whose system calls never return stands for one whose agent was killed: none of its clearing up runs.
+// Recovery from the notes in the state directory, which are all that is left after the keeper is killed.
+// A kill is simulated by system calls that never return, so that none of the change's clean-up runs.
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -11,7 +11,7 @@ import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { move } from "./move.ts";
 import { Notes } from "./notes.ts";
-import { Place } from "./place.ts";
+import { PathAccess } from "./path-access.ts";
 import { ProgressStore } from "./progress.ts";
 import { StagedFile } from "./staged-file.ts";
 
@@ -24,20 +24,20 @@ const [LINK] = fileCall.link(0, 0, "");
 async function cutShort(kind, path, change) {
   const state = folderForTest();
   const budget = new Budget(1 << 24);
-  const { attempt, decide } = Place.prototype;
+  const { attempt, attemptCommit } = PathAccess.prototype;
   // With no trace to write, these calls go through `attempt` too.
-  vi.spyOn(Place.prototype, "decide").mockImplementation(function (...args) {
-    return decide.apply(this.untraced, args);
+  vi.spyOn(PathAccess.prototype, "attemptCommit").mockImplementation(function (...args) {
+    return attemptCommit.apply(this.untraced, args);
   });
   vi.useFakeTimers({ toFake: ["setInterval"] });
   await new Promise((stopped, failed) => {
-    vi.spyOn(Place.prototype, "attempt").mockImplementation(function (...calls) {
+    vi.spyOn(PathAccess.prototype, "attempt").mockImplementation(function (...calls) {
       const index = calls.findIndex(([each]) => each === kind);
       if (index < 0) return attempt.apply(this, calls);
       return new Promise(() => attempt.apply(this, calls.slice(0, index + 1)).then(stopped));
     });
     const progress = new ProgressStore(new SharedMemory(), budget, new Notes(state)).begin({ id: "" }, undefined);
-    change(new Place("test", path, undefined, budget, progress)).then(failed, failed);
+    change(new PathAccess("test", path, undefined, budget, progress)).then(failed, failed);
   }).finally(() => {
     vi.restoreAllMocks();
     vi.useRealTimers();
@@ -54,8 +54,8 @@ async function cutShort(kind, path, change) {
   return { recover, state };
 }
 
-async function write(place) {
-  const file = await StagedFile.create(place, { createParents: false, exclusive: false, sync: false });
+async function write(access) {
+  const file = await StagedFile.create(access, { createParents: false, exclusive: false, sync: false });
   await file.write(Buffer.from("new\n"), 0);
   await file.commit();
 }
@@ -92,7 +92,9 @@ test.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move's hidden
   const [here, there] = [folderForTest(), mkdtempSync("/dev/shm/guestwire-test-")];
   onTestFinished(() => rmSync(there, { recursive: true }));
   sh(here, "mkdir tree; echo kept > tree/file");
-  const { recover } = await cutShort(SET_SIZE, join(here, "tree"), (place) => move(place, join(there, "tree"), false));
+  const { recover } = await cutShort(SET_SIZE, join(here, "tree"), (access) =>
+    move(access, join(there, "tree"), false),
+  );
   expect(readdirSync(there)).toHaveLength(1);
   await recover();
   expect([readdirSync(there), sh(here, "cat tree/file")]).toEqual([[], "kept\n"]);

@@ -11,17 +11,17 @@ import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH, toMs } from "@
 import { Fault, messageOf, quote } from "../fault.ts";
 import { log } from "../log.ts";
 import type { Budget } from "../memory/budget.ts";
-import type { Answer, Answers } from "./answers.ts";
 import { resumeAppend } from "./append.ts";
 import { toText } from "./byte-strings.ts";
 import type { CallTrace } from "./call-traces.ts";
 import { isTemporaryName, remove, undoUmask } from "./change.ts";
+import type { Answer, ChangeResults } from "./change-results.ts";
 import { describe } from "./describe.ts";
 import { withFileLock } from "./file-locks.ts";
 import { removeSource } from "./move.ts";
 import type { Note, Notes } from "./notes.ts";
 import { overwrite } from "./overwrite.ts";
-import { Place, subjectOf } from "./place.ts";
+import { PathAccess, subjectOf } from "./path-access.ts";
 import {
   type Moved,
   type NewFilesStep,
@@ -47,7 +47,7 @@ type Ending = Extract<Step, { kind: "made" | "unknown" }> | undefined;
 /** Recovers from the notes in the state directory, except those named in `except`. It never rejects. */
 export function recoverNotes(notes: Notes, budget: Budget, except: string[] = []): Promise<void> {
   return notes.takeEach(except, async (note, lastActiveMs) => {
-    const hidden = new Place("clear up", note.hidden, note.credentials, budget);
+    const hidden = new PathAccess("clear up", note.hidden, note.credentials, budget);
     if (!isTemporaryName(hidden.name)) throw new Error("it names no hidden file of an agent's");
     try {
       if (note.into) await finishCopy(hidden, note.into, lastActiveMs);
@@ -58,93 +58,98 @@ export function recoverNotes(notes: Notes, budget: Budget, except: string[] = []
 }
 
 /** Recovers one change from its record in the shared memory. It never rejects. */
-export async function recoverChange(progress: Progress, answers: Answers, budget: Budget): Promise<void> {
+export async function recoverChange(progress: Progress, changeResults: ChangeResults, budget: Budget): Promise<void> {
   const { stored } = progress;
-  const place = new Place("finish the change of", "/", stored.credentials, budget, progress);
+  const access = new PathAccess("finish the change of", "/", stored.credentials, budget, progress);
   const warn = (error: unknown): void =>
     log("warn", "file-change-not-finished", { change: stored.subject, error: messageOf(error) });
-  if (stored.step?.kind === "new-files") return recoverNewFiles(place, progress, stored.step, answers);
+  if (stored.step?.kind === "new-files") return recoverNewFiles(access, progress, stored.step, changeResults);
   // The kill may have come between storing the result and deleting this record.
-  const answered = stored.id !== "" && answers.has(stored.id);
+  const answered = stored.id !== "" && changeResults.has(stored.id);
   const ending = answered
     ? undefined
-    : await endingOf(place, progress).catch((error): Ending => {
+    : await endingOf(access, progress).catch((error): Ending => {
         warn(error);
         return { kind: "unknown" };
       });
   progress.reach(ending);
-  if (stored.note) await remove(place.at(stored.note.hidden).untraced, true, true).catch(warn);
+  if (stored.note) await remove(access.at(stored.note.hidden).untraced, true, true).catch(warn);
   if (ending) {
-    const answer = ending.kind === "made" ? finish(place, ending, stored.subject) : Promise.reject(unknown(stored.id));
-    await (stored.id === "" ? answer : answers.record(stored, answer)).catch(warn);
+    const answer = ending.kind === "made" ? finish(access, ending, stored.subject) : Promise.reject(unknown(stored.id));
+    await (stored.id === "" ? answer : changeResults.record(stored, answer)).catch(warn);
   }
   progress.end();
 }
 
-async function recoverNewFiles(place: Place, progress: Progress, step: NewFilesStep, answers: Answers): Promise<void> {
-  const verdicts = await verdictsOnNewFiles(place, step, progress.trace as CallTrace);
+async function recoverNewFiles(
+  access: PathAccess,
+  progress: Progress,
+  step: NewFilesStep,
+  changeResults: ChangeResults,
+): Promise<void> {
+  const verdicts = await verdictsOnNewFiles(access, step, progress.trace as CallTrace);
   for (const [row, id] of step.ids.entries()) {
-    if (id === "" || verdicts[row] === "not taken" || answers.has(id)) continue;
+    if (id === "" || verdicts[row] === "not taken" || changeResults.has(id)) continue;
     const subject = subjectOf("write", step.paths[row] as ByteString);
-    if (verdicts[row] === "taken") answers.expectWrite(id, subject)?.();
-    else await answers.record({ id, subject }, Promise.reject(unknown(id))).catch(() => {});
+    if (verdicts[row] === "taken") changeResults.expectWrite(id, subject)?.();
+    else await changeResults.record({ id, subject }, Promise.reject(unknown(id))).catch(() => {});
   }
   progress.end();
 }
 
-async function endingOf(place: Place, progress: Progress): Promise<Ending> {
+async function endingOf(access: PathAccess, progress: Progress): Promise<Ending> {
   const { step, note, activeAt = 0 } = progress.stored;
   if (!step || step.kind === "made" || step.kind === "unknown") return step;
   if (step.kind === "copy") {
     if (!note?.into) return { kind: "unknown" };
-    const status = await finishCopy(place.at(note.hidden), note.into, activeAt, () => progress.note(note));
+    const status = await finishCopy(access.at(note.hidden), note.into, activeAt, () => progress.note(note));
     const written = { path: note.into.path, status: packStatus(status), sync: false, replaced: step.replaced };
     return { kind: "made", written };
   }
   if (step.kind === "append") {
-    const written = await resumeAppend(place.at(note?.hidden ?? ""), step, progress.trace);
+    const written = await resumeAppend(access.at(note?.hidden ?? ""), step, progress.trace);
     return written && { kind: "made", written };
   }
   if (step.kind === "new-files" || !progress.trace) return { kind: "unknown" };
-  const verdict = await verdictOn(place, step, progress.trace);
+  const verdict = await verdictOn(access, step, progress.trace);
   if (verdict === "unknown") return { kind: "unknown" };
   if (step.kind === "remove" && verdict === "not taken" && step.moved) return { kind: "made", moved: step.moved };
   if (verdict === "not taken") return undefined;
-  await setLastAttributes(place.at(step.path), step);
+  await setLastAttributes(access.at(step.path), step);
   if (step.kind === "link") return { kind: "made", written: step.written };
   return step.kind === "rename" ? { kind: "made", written: step.written, moved: step.moved } : { kind: "made" };
 }
 
 /** Redoes the system call that follows the commit point: setting a new directory's mode, or a new link's time. */
-async function setLastAttributes(place: Place, step: TracedStep): Promise<void> {
+async function setLastAttributes(access: PathAccess, step: TracedStep): Promise<void> {
   if (step.kind !== "make-directory" && step.kind !== "make-symlink") return;
-  const status = await statusAt(place, place.path);
+  const status = await statusAt(access, access.path);
   if (step.kind === "make-directory") {
     // A umask only removes permissions. So if the directory has more than were requested, a program has changed it
     // since, and it is left alone.
     const untouched = status?.format === constants.S_IFDIR && (status.mode & ~step.mode & 0o777) === 0;
-    if (untouched) await undoUmask(place, status, step.mode);
+    if (untouched) await undoUmask(access, status, step.mode);
     return;
   }
   const modifiedAt = unpackTime(step.modifiedAt);
   if (modifiedAt && status?.format === constants.S_IFLNK)
-    await place.must(fileCall.setModified(AT_FDCWD, place.path, false, modifiedAt));
+    await access.must(fileCall.setModified(AT_FDCWD, access.path, false, modifiedAt));
 }
 
 async function finish(
-  place: Place,
+  access: PathAccess,
   { written, moved }: Extract<Step, { kind: "made" }>,
   subject = "",
 ): Promise<Answer> {
-  if (moved) await finishMove(place.at(moved.path), moved);
+  if (moved) await finishMove(access.at(moved.path), moved);
   if (!written) return {};
-  if (written.sync) await sync(place.at(written.path), written);
-  const version = versionAfter(written, await statusAt(place, written.path).catch(() => undefined));
+  if (written.sync) await sync(access.at(written.path), written);
+  const version = versionAfter(written, await statusAt(access, written.path).catch(() => undefined));
   // The subject ends in the path that the caller gave, which may be a link to the written file.
-  return { file: describe(place.at(subject).name, unpackStatus(written.status)), version, replaced: written.replaced };
+  return { file: describe(access.at(subject).name, unpackStatus(written.status)), version, replaced: written.replaced };
 }
 
-async function finishMove(source: Place, moved: Moved): Promise<void> {
+async function finishMove(source: PathAccess, moved: Moved): Promise<void> {
   const status = await statusAt(source, source.path);
   if (status?.identity !== moved.identity) return;
   if (moved.version === undefined || moved.version === versionOf(status)) return removeSource(source, moved);
@@ -153,10 +158,10 @@ async function finishMove(source: Place, moved: Moved): Promise<void> {
   throw new Fault("INTERRUPTED", message, { path });
 }
 
-async function sync(file: Place, written: Written): Promise<void> {
+async function sync(file: PathAccess, written: Written): Promise<void> {
   const isThere = (await statusAt(file, file.path))?.identity === unpackStatus(written.status).identity;
   for (const each of isThere ? [file, file.parent] : [file.parent])
-    await each.using(fileCall.open(AT_FDCWD, each.path, READ), (fd) => each.must(fileCall.sync(fd)));
+    await each.withOpen(fileCall.open(AT_FDCWD, each.path, READ), (fd) => each.must(fileCall.sync(fd)));
 }
 
 /**
@@ -164,18 +169,18 @@ async function sync(file: Place, written: Written): Promise<void> {
  * that no other program has changed the file.
  */
 async function finishCopy(
-  hidden: Place,
+  hidden: PathAccess,
   into: NonNullable<Note["into"]>,
   lastActiveMs: number,
   onBegin?: () => void,
 ): Promise<FileStatus> {
-  const place = hidden.at(into.path);
+  const access = hidden.at(into.path);
   const openContent = fileCall.open(AT_FDCWD, hidden.path, READ | constants.O_NOFOLLOW);
-  const openParent = fileCall.open(AT_FDCWD, place.parent.path, O_PATH | constants.O_DIRECTORY);
-  return hidden.using(openContent, (fd) =>
-    place.using(openParent, async (dir) => {
+  const openParent = fileCall.open(AT_FDCWD, access.parent.path, O_PATH | constants.O_DIRECTORY);
+  return hidden.withOpen(openContent, (fd) =>
+    access.withOpen(openParent, async (dir) => {
       const [content, status] = [new FileStatus(), new FileStatus()];
-      await place.must(fileCall.status(fd, "", true, content), fileCall.status(dir, place.name, false, status));
+      await access.must(fileCall.status(fd, "", true, content), fileCall.status(dir, access.name, false, status));
       if (status.identity !== into.identity || wasChangedByOthers(status, lastActiveMs))
         throw new Error(`${toText(into.path)} has been changed since, and is left as it is`);
       onBegin?.();
@@ -183,8 +188,8 @@ async function finishCopy(
       // The first attempt already checked whether the user may set the time, so a refusal is ignored now as it was
       // then.
       const options = { mode, modifiedAt: unpackTime(modifiedAt), sync, force: true, timeIsOptional: true };
-      const target = { dir, name: place.name, status };
-      return withFileLock(status, () => overwrite(place, target, { fd, size: Number(content.size) }, options));
+      const target = { dir, name: access.name, status };
+      return withFileLock(status, () => overwrite(access, target, { fd, size: Number(content.size) }, options));
     }),
   );
 }

@@ -4,11 +4,11 @@ import { O_TMPFILE } from "@guestwire/linux";
 import { folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, test } from "vitest";
 import { Budget } from "../memory/budget.ts";
-import { FAILED, Place } from "./place.ts";
+import { FAILED, PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
 
 /** Answers O_TMPFILE as NFS does. Every other call is real. */
-class WithoutNamelessFiles extends Place {
+class WithoutNamelessFiles extends PathAccess {
   override async attempt(...calls) {
     return calls[0][3] === (O_TMPFILE | calls[0][3]) ? FAILED.EOPNOTSUPP : super.attempt(...calls);
   }

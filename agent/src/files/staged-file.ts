@@ -17,27 +17,27 @@ import {
   pathThrough,
 } from "@guestwire/linux";
 import { Fault } from "../fault.ts";
-import type { Answer } from "./answers.ts";
 import { append } from "./append.ts";
 import { temporaryName } from "./change.ts";
+import type { Answer } from "./change-results.ts";
 import { writeBytes, writeSparsely } from "./content.ts";
 import { describe } from "./describe.ts";
 import { type Destination, type DestinationOptions, findDestination, withDestinationLocks } from "./destination.ts";
 import { copyExtendedAttributes } from "./extended-attributes.ts";
 import type { Note } from "./notes.ts";
 import { type OverwriteOptions, overwrite } from "./overwrite.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 import { packStatus, unpackStatus, type Written } from "./progress.ts";
 import { isGenerated } from "./read.ts";
 import { packTime } from "./stored-time.ts";
 import {
   distinctTime,
   hasSameContent,
-  otherVersion,
   requireVersion,
   untilTickIsOver,
   untilWritesShow,
   versionAfter,
+  versionMismatch,
 } from "./versions.ts";
 
 export const FILE_MODE = 0o644;
@@ -47,7 +47,7 @@ const ANYONE_MAY_WRITE = 0o222;
  * Where the content is staged if the destination's directory takes no new file. The one that is likely to be on a disk
  * comes first.
  */
-const SPARE_DIRECTORIES = ["/var/tmp", "/tmp", "/dev/shm"];
+const FALLBACK_DIRECTORIES = ["/var/tmp", "/tmp", "/dev/shm"];
 /** The errors of a directory in which no file can be created, although a file in it may still be writable. */
 const CLOSED_DIRECTORY = [FAILED.EACCES, FAILED.EPERM, FAILED.EROFS];
 
@@ -65,7 +65,7 @@ interface Stage {
   /** Whether the staged file is in the destination's directory, and so can be renamed into place. */
   beside: boolean;
   /** The directory that holds the staged file. */
-  parent: Place;
+  parent: PathAccess;
   hidden?: ByteString;
 }
 
@@ -77,21 +77,21 @@ export class StagedFile {
   #replaced: number | undefined;
 
   private constructor(
-    private readonly place: Place,
+    private readonly access: PathAccess,
     private readonly options: WriteOptions,
     private readonly destination: Destination,
     private readonly stage: Stage,
   ) {}
 
   /** The caller must `close` the result, and only when none of its other methods is running. */
-  static async create(place: Place, options: WriteOptions): Promise<StagedFile> {
-    const destination = await findDestination(place, options);
+  static async create(access: PathAccess, options: WriteOptions): Promise<StagedFile> {
+    const destination = await findDestination(access, options);
     try {
       // A file never returns to an earlier version, so an upload that cannot succeed is refused at its first piece.
-      requireVersion(place, destination.replaced, options.ifVersion);
-      return await StagedFile.createAt(place, options, destination);
+      requireVersion(access, destination.replaced, options.ifVersion);
+      return await StagedFile.createAt(access, options, destination);
     } catch (error) {
-      await place.close(destination.dir);
+      await access.close(destination.dir);
       throw error;
     }
   }
@@ -100,27 +100,27 @@ export class StagedFile {
    * Like `create`, for a destination that the caller has opened and will close. The caller must call `closeStage`
    * instead of `close`.
    */
-  static async createAt(place: Place, options: WriteOptions, destination: Destination): Promise<StagedFile> {
-    return new StagedFile(place, options, destination, await openStage(place, destination));
+  static async createAt(access: PathAccess, options: WriteOptions, destination: Destination): Promise<StagedFile> {
+    return new StagedFile(access, options, destination, await openStage(access, destination));
   }
 
   write(data: Uint8Array, offset: number): Promise<void> {
     if (data.length > 0) this.#size = Math.max(this.#size, offset + data.length);
-    return (this.options.sparse ? writeSparsely : writeBytes)(this.place, this.stage.fd, data, offset);
+    return (this.options.sparse ? writeSparsely : writeBytes)(this.access, this.stage.fd, data, offset);
   }
 
   async commit(): Promise<Answer> {
-    const { place, options, destination, stage } = this;
-    if (options.sparse) await place.must(fileCall.setSize(stage.fd, this.#size));
+    const { access, options, destination, stage } = this;
+    if (options.sparse) await access.must(fileCall.setSize(stage.fd, this.#size));
     // The destination is stat'ed again under its locks, because it may have been created or changed during the upload.
     const put = (found: FileStatus | undefined): Promise<Placed> => {
       const old = options.exclusive ? undefined : found;
-      requireVersion(place, old, options.ifVersion);
+      requireVersion(access, old, options.ifVersion);
       if (!old) return this.#publish(undefined);
       return options.append ? this.#appendTo() : this.#replace(old);
     };
     const lockAndPut = (): Promise<Placed> =>
-      withDestinationLocks(place, destination, put, [fileCall.status(stage.fd, "", true, this.#status)]);
+      withDestinationLocks(access, destination, put, [fileCall.status(stage.fd, "", true, this.#status)]);
     const placed = await lockAndPut().catch((error) => {
       // If another program created the file that this append was about to create, append to that file.
       const overtaken =
@@ -135,7 +135,7 @@ export class StagedFile {
   async commitOver(old: FileStatus, replaced: number): Promise<Answer> {
     const { fd } = this.stage;
     this.#replaced = replaced;
-    await this.place.must(fileCall.setSize(fd, this.#size), fileCall.status(fd, "", true, this.#status));
+    await this.access.must(fileCall.setSize(fd, this.#size), fileCall.status(fd, "", true, this.#status));
     return this.#answerFor(await this.#replace(old));
   }
 
@@ -146,14 +146,14 @@ export class StagedFile {
   async closeStage(...alsoToClose: number[]): Promise<void> {
     const { dir } = this.destination;
     const { fd, beside, parent, hidden } = this.stage;
-    if (hidden) await this.place.attempt(fileCall.unlink(dir, beside ? hidden : parent.below(hidden).path));
-    this.place.progress?.dropNote();
-    await this.place.close(fd, ...alsoToClose);
+    if (hidden) await this.access.attempt(fileCall.unlink(dir, beside ? hidden : parent.below(hidden).path));
+    this.access.progress?.dropNote();
+    await this.access.close(fd, ...alsoToClose);
   }
 
   async #answerFor([written, now]: Placed): Promise<Answer> {
     await untilWritesShow(now);
-    const file = describe(this.place.name, unpackStatus(written.status));
+    const file = describe(this.access.name, unpackStatus(written.status));
     return { file, version: versionAfter(written, now), replaced: this.#replaced };
   }
 
@@ -161,7 +161,7 @@ export class StagedFile {
     // If the caller chooses the modification time, only the change time can distinguish the two versions, so the clock
     // must tick first.
     if (this.options.modifiedAt) await untilTickIsOver(old);
-    const exchanges = this.stage.beside && !keepsItsLinks(old) && (await this.#imitate(old));
+    const exchanges = this.stage.beside && !keepsItsLinks(old) && (await this.#copyMetadata(old));
     return exchanges ? this.#publish(old) : this.#copyInto(old);
   }
 
@@ -170,7 +170,7 @@ export class StagedFile {
     const { sync, ifVersion } = this.options;
     await this.#giveHiddenName();
     const target = { dir, name, path: parent.below(name).path };
-    const written = await append(this.place, target, { content: this.stage.fd, size: this.#size, sync, ifVersion });
+    const written = await append(this.access, target, { content: this.stage.fd, size: this.#size, sync, ifVersion });
     return [written, unpackStatus(written.status)];
   }
 
@@ -179,15 +179,15 @@ export class StagedFile {
    * change.
    */
   async #giveHiddenName(into?: Note["into"]): Promise<void> {
-    const { place, stage } = this;
+    const { access, stage } = this;
     const earlier = stage.hidden;
     stage.hidden = hiddenNameIn(stage.parent, earlier, into);
     if (earlier) return;
-    await place.attempt(fileCall.link(stage.fd, this.destination.dir, stage.parent.below(stage.hidden).path));
+    await access.attempt(fileCall.link(stage.fd, this.destination.dir, stage.parent.below(stage.hidden).path));
   }
 
   async #copyInto(old: FileStatus): Promise<Placed> {
-    const { place, stage } = this;
+    const { access, stage } = this;
     const { dir, name, parent } = this.destination;
     const beforeChange = async (mode: number): Promise<void> => {
       const { modifiedAt, sync, ifVersion } = this.options;
@@ -197,21 +197,21 @@ export class StagedFile {
         // Opening the file may have needed a chmod, which changes its version. So only the content's identity is
         // compared.
         const now = new FileStatus();
-        const found = await place.attempt(fileCall.status(dir, name, false, now));
-        if (found < 0 || !hasSameContent(old, now)) throw otherVersion(place);
+        const found = await access.attempt(fileCall.status(dir, name, false, now));
+        if (found < 0 || !hasSameContent(old, now)) throw versionMismatch(access);
       }
-      place.progress?.reach({ kind: "copy", replaced: this.#replaced });
+      access.progress?.reach({ kind: "copy", replaced: this.#replaced });
     };
     try {
       const content = { fd: stage.fd, size: this.#size, beforeChange };
-      const status = await overwrite(place, { dir, name, status: old }, content, this.options);
+      const status = await overwrite(access, { dir, name, status: old }, content, this.options);
       const written = this.#written(status);
-      place.progress?.reach({ kind: "made", written });
+      access.progress?.reach({ kind: "made", written });
       return [written, status];
     } catch (error) {
       // The file of a running program cannot be written, so it has to be replaced by a rename after all.
       const running = error instanceof Fault && error.facts.errno === "ETXTBSY";
-      if (!running || !stage.beside || !(await this.#imitate(old))) throw error;
+      if (!running || !stage.beside || !(await this.#copyMetadata(old))) throw error;
       return this.#publish(old);
     }
   }
@@ -220,8 +220,8 @@ export class StagedFile {
    * Gives the staged file the old file's owner and extended attributes, but not yet its mode. Returns false if that is
    * not possible.
    */
-  async #imitate(old: FileStatus): Promise<boolean> {
-    const { place } = this;
+  async #copyMetadata(old: FileStatus): Promise<boolean> {
+    const { access } = this;
     const staged = this.#status;
     const { fd } = this.stage;
     const { dir, name } = this.destination;
@@ -229,17 +229,17 @@ export class StagedFile {
     if (old.flags !== staged.flags) return false;
     // The owner is set first, because changing it clears setuid and file capabilities.
     const sameOwner = old.uid === staged.uid && old.gid === staged.gid;
-    if (!sameOwner && (await place.attempt(fileCall.setOwner(fd, "", old.uid, old.gid))) < 0) return false;
-    return copyExtendedAttributes(place, pathThrough(dir, name), fd);
+    if (!sameOwner && (await access.attempt(fileCall.setOwner(fd, "", old.uid, old.gid))) < 0) return false;
+    return copyExtendedAttributes(access, pathThrough(dir, name), fd);
   }
 
   async #publish(replaced: FileStatus | undefined): Promise<Placed> {
-    const { place, options } = this;
+    const { access, options } = this;
     const { fd, hidden } = this.stage;
     const mode = options.keepMode ? (replaced?.mode ?? options.mode) : (options.mode ?? replaced?.mode);
     const modifiedAt = options.modifiedAt ?? (hidden ? undefined : distinctTime(this.#status.modified));
     const [status, now] = [new FileStatus(), new FileStatus(Buffer.alloc(FileStatus.BYTES))];
-    await place.must(
+    await access.must(
       fileCall.setMode(fd, mode ?? FILE_MODE),
       // A file system without O_TMPFILE may be a network file system, which reports a failed write only at fsync.
       ...(options.sync || hidden ? [fileCall.sync(fd)] : []),
@@ -250,18 +250,18 @@ export class StagedFile {
     await this.#takeName(replaced, written, fileCall.status(fd, "", true, now));
     if (options.sync) {
       const open = fileCall.open(this.destination.dir, ".", constants.O_RDONLY | constants.O_DIRECTORY);
-      await place.using(open, (opened) => place.must(fileCall.sync(fd), fileCall.sync(opened)));
+      await access.withOpen(open, (opened) => access.must(fileCall.sync(fd), fileCall.sync(opened)));
     }
     return [written, now];
   }
 
   async #takeName(replaced: FileStatus | undefined, written: Written, after: FileCall): Promise<void> {
-    const { place, stage } = this;
+    const { access, stage } = this;
     const { dir, name } = this.destination;
     // An append never replaces a file.
     const exclusive = this.options.exclusive || this.options.append;
     const link = (): Promise<number> =>
-      place.decide({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], {
+      access.attemptCommit({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], {
         dir,
         name,
         after,
@@ -269,7 +269,7 @@ export class StagedFile {
     let create: FileCall | undefined;
     if (!stage.hidden) {
       const linked = replaced ? FAILED.EEXIST : await link();
-      if (linked !== FAILED.EEXIST || exclusive) return void place.check(linked);
+      if (linked !== FAILED.EEXIST || exclusive) return void access.check(linked);
       // link cannot replace an existing file, so the staged file is linked under a hidden name and then renamed.
       stage.hidden = hiddenNameIn(stage.parent);
       create = fileCall.link(stage.fd, dir, stage.hidden);
@@ -284,11 +284,11 @@ export class StagedFile {
       ? [fileCall.status(dir, name, false, now), ...fileCall.requireSameStatus(replaced, now)]
       : [];
     const rename = fileCall.rename(dir, hidden, name, exclusive);
-    const renamed = await place.decide(step, [...checks, rename], { dir, name: hidden, create, after });
-    if (isConditional && (renamed === FAILED.ECANCELED || renamed === FAILED.ENOENT)) throw otherVersion(place);
+    const renamed = await access.attemptCommit(step, [...checks, rename], { dir, name: hidden, create, after });
+    if (isConditional && (renamed === FAILED.ECANCELED || renamed === FAILED.ENOENT)) throw versionMismatch(access);
     // NFS has no RENAME_NOREPLACE.
-    if (renamed === FAILED.EINVAL && exclusive) return void place.check(await link());
-    place.check(renamed);
+    if (renamed === FAILED.EINVAL && exclusive) return void access.check(await link());
+    access.check(renamed);
     stage.hidden = undefined;
   }
 
@@ -311,31 +311,31 @@ function keepsItsLinks({ links, mode }: FileStatus): boolean {
   return links > 1 && (mode & ANYONE_MAY_WRITE) !== 0;
 }
 
-function hiddenNameIn(parent: Place, name = temporaryName(), into?: Note["into"]): ByteString {
+function hiddenNameIn(parent: PathAccess, name = temporaryName(), into?: Note["into"]): ByteString {
   parent.progress?.note({ hidden: parent.below(name).path, into });
   return name;
 }
 
-async function openStage(place: Place, { dir, parent, replaced }: Destination): Promise<Stage> {
+async function openStage(access: PathAccess, { dir, parent, replaced }: Destination): Promise<Stage> {
   const openNameless = (path: ByteString): Promise<number> =>
-    place.attempt(fileCall.open(dir, path, O_TMPFILE | constants.O_RDWR, PRIVATE_MODE));
+    access.attempt(fileCall.open(dir, path, O_TMPFILE | constants.O_RDWR, PRIVATE_MODE));
   let fd = await openNameless(".");
   if (fd >= 0) return { fd, beside: true, parent };
   const system = new FileSystemStatus();
-  await place.must(fileCall.fileSystemStatus(dir, system));
+  await access.must(fileCall.fileSystemStatus(dir, system));
   if (isGenerated(system))
-    throw place.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
+    throw access.fault(FAILED.EINVAL, "the kernel's own files cannot be replaced; use a command, such as tee");
   if (fd === FAILED.EOPNOTSUPP) {
     const hidden = hiddenNameIn(parent);
     const flags = constants.O_CREAT | constants.O_EXCL | constants.O_RDWR;
-    fd = await place.attempt(fileCall.open(dir, hidden, flags, PRIVATE_MODE));
+    fd = await access.attempt(fileCall.open(dir, hidden, flags, PRIVATE_MODE));
     if (fd >= 0) return { fd, beside: true, parent, hidden };
-    place.progress?.dropNote();
+    access.progress?.dropNote();
   }
-  if (!replaced || !CLOSED_DIRECTORY.includes(fd)) throw place.fault(fd);
-  for (const spare of SPARE_DIRECTORIES) {
+  if (!replaced || !CLOSED_DIRECTORY.includes(fd)) throw access.fault(fd);
+  for (const spare of FALLBACK_DIRECTORIES) {
     const elsewhere = await openNameless(spare);
-    if (elsewhere >= 0) return { fd: elsewhere, beside: false, parent: place.at(spare) };
+    if (elsewhere >= 0) return { fd: elsewhere, beside: false, parent: access.at(spare) };
   }
-  throw place.fault(fd, `the content cannot wait in its directory, nor in ${SPARE_DIRECTORIES.join(", ")}`);
+  throw access.fault(fd, `the content cannot wait in its directory, nor in ${FALLBACK_DIRECTORIES.join(", ")}`);
 }

@@ -9,7 +9,7 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
-import { lastInLine } from "./file-locks.ts";
+import { lockQueues } from "./file-locks.ts";
 import { Files } from "./files.ts";
 
 const life = vi.hoisted(() => ({ callsLeft: Infinity, onKill: () => {} }));
@@ -38,7 +38,7 @@ const elsewhere = fs.mkdtempSync("/dev/shm/guestwire-test-");
 afterAll(() => fs.rmSync(elsewhere, { recursive: true }));
 const THEN = { seconds: 1000n };
 const data = Buffer.from("new");
-/** It would succeed a second time. */
+/** A change that would succeed again if it were repeated. */
 const EDIT = { old: Buffer.from("e"), new: Buffer.from("ew") };
 
 /** `before` and `after` are as `snapshot` gives them. A name that begins with "/" is on another file system. */
@@ -123,12 +123,12 @@ function survives(calls, work) {
 describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields], after }) => {
   const schema = FileService.method[method].input;
 
-  /** Yields after each kill, with the way to recover, which gives the way to repeat the change. */
+  /** Yields after each kill. Each value can run the recovery, and then repeat the change. */
   async function* kills(workspace) {
     const memory = new SharedMemory(new SharedMemory().files);
     const nextProcess = async () => {
       // A new process does not wait for the changes that the last one had under way.
-      lastInLine.clear();
+      lockQueues.clear();
       const budget = new Budget(1 << 24);
       const defaults = { workspace, user: "" };
       return new Files({ budget, memory, defaults, limits: DEFAULT_LIMITS, instanceId: "this" }, undefined);
@@ -216,7 +216,7 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
       );
       expect(snapshot(workspace)).toEqual(before);
     }
-    // Only a kill during the deciding call itself can leave it in doubt.
+    // Only a kill during the commit call itself can leave the outcome unknown.
     const [first, ...later] = outcomes;
     expect(first).toMatch(/^answered$|^INTERRUPTED: .* may have been made/);
     expect(later).toEqual(later.map(() => "answered"));

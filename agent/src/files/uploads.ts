@@ -5,22 +5,22 @@ import type { WriteRequest } from "@guestwire/protocol";
 import type { AgentContext } from "../context.ts";
 import { Fault, invalid, limitFacts, quote } from "../fault.ts";
 import { checkId } from "../field-checks.ts";
-import { type Answer, type Answers, reused } from "./answers.ts";
 import { attributesOf } from "./change.ts";
-import type { Place } from "./place.ts";
+import { type Answer, type ChangeResults, reused } from "./change-results.ts";
+import type { PathAccess } from "./path-access.ts";
 import type { Progress } from "./progress.ts";
 import { toOffset } from "./read.ts";
 import { StagedFile, type WriteOptions } from "./staged-file.ts";
 
 /** The most separate byte ranges that an upload may have, with gaps between them. */
-const MAX_STRETCHES = 1024;
+const MAX_RANGES = 1024;
 const LAST_ABORT_MS = 2000;
 /** The memory for an open upload with a path of the maximum length, and for each of its ranges. */
 const UPLOAD_BYTES = 16 * 1024;
-const STRETCH_BYTES = 96;
+const RANGE_BYTES = 96;
 
-export type WriteTarget = [Place, WriteOptions];
-type Stretch = [start: number, end: number];
+export type WriteTarget = [PathAccess, WriteOptions];
+type ByteRange = [start: number, end: number];
 
 interface Upload {
   /** The instance id under which the upload began. */
@@ -30,7 +30,7 @@ interface Upload {
   file: Promise<StagedFile>;
   writes: Set<Promise<unknown>>;
   /** The byte ranges received so far, sorted, with adjacent ones merged. */
-  stretches: Stretch[];
+  ranges: ByteRange[];
   idle: NodeJS.Timeout;
 }
 
@@ -39,7 +39,7 @@ export class Uploads {
 
   constructor(
     private readonly context: Pick<AgentContext, "limits" | "budget" | "instanceId">,
-    private readonly answers: Answers,
+    private readonly changeResults: ChangeResults,
   ) {}
 
   has(id: string): boolean {
@@ -51,7 +51,7 @@ export class Uploads {
   }
 
   knows(id: string): boolean {
-    return this.#open.has(id) || this.answers.has(id);
+    return this.#open.has(id) || this.changeResults.has(id);
   }
 
   /**
@@ -70,10 +70,10 @@ export class Uploads {
     if (!upload) {
       if (!first && !known) throw this.#unknown(id, instanceId);
       if (!first || known || !more)
-        return this.answers
+        return this.changeResults
           .once({ id, instanceId, subject, describesFile }, () => writeWhole(first as WriteTarget, data))
           .finally(() => first?.[0].progress?.end());
-      this.answers.admit(id, instanceId);
+      this.changeResults.admit(id, instanceId);
       upload = this.#begin(id, subject as string, first);
     }
 
@@ -91,9 +91,9 @@ export class Uploads {
     checkId(id);
     const refuse = (): Promise<never> => Promise.reject(new Fault("ABORTED", `the write ${quote(id)} was aborted`));
     const upload = this.#open.get(id);
-    await (upload ? this.#end(id, upload, refuse) : this.answers.once({ id }, refuse)).catch((error) => {
+    await (upload ? this.#end(id, upload, refuse) : this.changeResults.once({ id }, refuse)).catch((error) => {
       // If the abort itself was refused, the id is not blocked against a late write, so the caller must be told.
-      if (!this.answers.has(id)) throw error;
+      if (!this.changeResults.has(id)) throw error;
     });
   }
 
@@ -106,7 +106,7 @@ export class Uploads {
   }
 
   #unknown(id: string, instanceId: string): Fault {
-    if (!this.answers.isThisInstance(instanceId))
+    if (!this.changeResults.isThisInstance(instanceId))
       return forgotten(id, "the agent has restarted, or its first piece was not sent");
     // This instance would remember the id if the file had been written. The error's field tells a client that it is
     // safe to start again.
@@ -115,7 +115,7 @@ export class Uploads {
     return forgotten(id, reason).with({ field: "id" });
   }
 
-  #begin(id: string, subject: string, [place, options]: WriteTarget): Upload {
+  #begin(id: string, subject: string, [access, options]: WriteTarget): Upload {
     const { maxUploads, uploadIdleMs } = this.context.limits;
     if (this.#open.size >= maxUploads) {
       const message = `${this.#open.size} uploads are unfinished, and max_uploads is ${maxUploads}: finish or abort one`;
@@ -129,15 +129,15 @@ export class Uploads {
       this.#end(id, upload, () => Promise.reject(fault.with(limitFacts("uploadIdleMs", uploadIdleMs)))).catch(() => {});
     };
     const idle = setTimeout(expire, uploadIdleMs).unref();
-    const file = StagedFile.create(place, options);
+    const file = StagedFile.create(access, options);
     const { instanceId } = this.context;
     const upload: Upload = {
       subject,
       instanceId,
-      progress: place.progress,
+      progress: access.progress,
       file,
       writes: new Set(),
-      stretches: [],
+      ranges: [],
       idle,
     };
     this.#open.set(id, upload);
@@ -147,11 +147,11 @@ export class Uploads {
   #store(upload: Upload, data: Uint8Array, offset: number): Promise<void> {
     const writing = upload.file.then(async (file) => {
       await file.write(data, offset);
-      const before = upload.stretches.length;
-      if (data.length > 0) upload.stretches = joined(upload.stretches, [offset, offset + data.length]);
-      this.context.budget.add((upload.stretches.length - before) * STRETCH_BYTES);
-      if (upload.stretches.length > MAX_STRETCHES)
-        throw invalid("offset", `leaves over ${MAX_STRETCHES} gaps in the file: send the pieces closer to their order`);
+      const before = upload.ranges.length;
+      if (data.length > 0) upload.ranges = joined(upload.ranges, [offset, offset + data.length]);
+      this.context.budget.add((upload.ranges.length - before) * RANGE_BYTES);
+      if (upload.ranges.length > MAX_RANGES)
+        throw invalid("offset", `leaves over ${MAX_RANGES} gaps in the file: send the pieces closer to their order`);
     });
     const settled = (): void => {
       upload.writes.delete(writing);
@@ -164,11 +164,11 @@ export class Uploads {
 
   async #commit(file: StagedFile, upload: Upload, size: number, lastPiece: Promise<void>): Promise<Answer> {
     await lastPiece;
-    const [[start, end] = [0, 0], ...others] = upload.stretches;
+    const [[start, end] = [0, 0], ...others] = upload.ranges;
     if (start === 0 && end === size && others.length === 0) return file.commit();
     const problem =
       start > 0 || end < size ? `the bytes from ${start > 0 ? 0 : end} are missing` : "bytes after it were sent";
-    if (!this.answers.isThisInstance(upload.instanceId))
+    if (!this.changeResults.isThisInstance(upload.instanceId))
       throw new Fault("INTERRUPTED", `the guest was restored during the upload, and ${problem}: write the file afresh`);
     throw new Fault("INVALID_STATE", `the last piece ends the file at ${size}, but ${problem}: write it afresh`, {
       field: "offset",
@@ -181,16 +181,16 @@ export class Uploads {
    */
   #end(id: string, upload: Upload, last: (file: StagedFile) => Promise<Answer>): Promise<Answer> {
     if (this.#open.get(id) !== upload)
-      return this.answers.once({ id }, () => Promise.reject(forgotten(id, "it has ended")));
+      return this.changeResults.once({ id }, () => Promise.reject(forgotten(id, "it has ended")));
     this.#open.delete(id);
     const finish = async (): Promise<Answer> => {
       await Promise.allSettled(upload.writes);
       clearTimeout(upload.idle);
-      this.context.budget.add(-UPLOAD_BYTES - upload.stretches.length * STRETCH_BYTES);
+      this.context.budget.add(-UPLOAD_BYTES - upload.ranges.length * RANGE_BYTES);
       const file = await upload.file;
       return last(file).finally(() => file.close());
     };
-    return this.answers
+    return this.changeResults
       .record({ id, subject: upload.subject, describesFile: true }, finish())
       .finally(() => upload.progress?.end());
   }
@@ -218,8 +218,8 @@ export function writeOptionsOf(request: WriteRequest): WriteOptions {
   };
 }
 
-async function writeWhole([place, options]: WriteTarget, data: Uint8Array): Promise<Answer> {
-  const file = await StagedFile.create(place, options);
+async function writeWhole([access, options]: WriteTarget, data: Uint8Array): Promise<Answer> {
+  const file = await StagedFile.create(access, options);
   try {
     await file.write(data, 0);
     return await file.commit();
@@ -228,12 +228,12 @@ async function writeWhole([place, options]: WriteTarget, data: Uint8Array): Prom
   }
 }
 
-function joined(stretches: Stretch[], [start, end]: Stretch): Stretch[] {
-  const touching = stretches.filter(([from, to]) => to >= start && from <= end);
+function joined(ranges: ByteRange[], [start, end]: ByteRange): ByteRange[] {
+  const touching = ranges.filter(([from, to]) => to >= start && from <= end);
   return [
-    ...stretches.filter(([, to]) => to < start),
+    ...ranges.filter(([, to]) => to < start),
     [Math.min(start, touching[0]?.[0] ?? start), Math.max(end, touching.at(-1)?.[1] ?? end)],
-    ...stretches.filter(([from]) => from > end),
+    ...ranges.filter(([from]) => from > end),
   ];
 }
 

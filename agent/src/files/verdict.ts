@@ -6,21 +6,21 @@
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, LINK_MARK } from "@guestwire/linux";
 import type { CallTrace } from "./call-traces.ts";
-import { FAILED, type Place } from "./place.ts";
+import { FAILED, type PathAccess } from "./path-access.ts";
 import { type NewFilesStep, type TracedStep, unpackStatus } from "./progress.ts";
 import { unpackTime } from "./stored-time.ts";
 import { hasSameContent, isSameTime, versionOf } from "./versions.ts";
 
 export type Verdict = "taken" | "not taken" | "unknown";
 
-export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace): Promise<Verdict> {
+export async function verdictOn(access: PathAccess, step: TracedStep, trace: CallTrace): Promise<Verdict> {
   if (trace.result !== undefined) return trace.result === 0 ? "taken" : "not taken";
   const creates = step.kind === "link" || step.kind === "make-directory" || step.kind === "make-symlink";
   // A call that creates a file must have failed if something was at its path, and any other call must have failed if
   // nothing was.
   if (!trace.begun || trace.found === creates) return "not taken";
   const { before } = trace;
-  const now = await statusAt(place, step.path, step.kind === "set-attributes");
+  const now = await statusAt(access, step.path, step.kind === "set-attributes");
   const takenIf = (shown: boolean): Verdict => (shown ? "taken" : "unknown");
   switch (step.kind) {
     case "link":
@@ -31,7 +31,7 @@ export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace
       return takenIf(now?.format === constants.S_IFLNK);
     case "rename":
       if (now && versionOf(now) === versionOf(before)) return "not taken";
-      return takenIf((await statusAt(place, step.to))?.identity === before.identity);
+      return takenIf((await statusAt(access, step.to))?.identity === before.identity);
     case "remove":
       if (now?.identity !== before.identity) return "taken";
       return versionOf(now) === versionOf(before) ? "not taken" : "unknown";
@@ -51,11 +51,15 @@ export async function verdictOn(place: Place, step: TracedStep, trace: CallTrace
  * The worker thread marks each file just before and just after it links it, so only the last marked file can be in
  * doubt.
  */
-export async function verdictsOnNewFiles(place: Place, { paths }: NewFilesStep, trace: CallTrace): Promise<Verdict[]> {
+export async function verdictsOnNewFiles(
+  access: PathAccess,
+  { paths }: NewFilesStep,
+  trace: CallTrace,
+): Promise<Verdict[]> {
   const { marks, before } = trace;
   const last = marks.findLastIndex((mark) => mark !== LINK_MARK.none);
   if (marks[last] === LINK_MARK.linking) {
-    const now = await statusAt(place, paths[last] as ByteString).catch(() => undefined);
+    const now = await statusAt(access, paths[last] as ByteString).catch(() => undefined);
     if (isLinked(before, now)) marks[last] = LINK_MARK.linked;
   }
   // An earlier file that is still marked as linking is one whose link failed.
@@ -71,10 +75,10 @@ function isLinked(staged: FileStatus, now: FileStatus | undefined): boolean {
 }
 
 /** Undefined if nothing is there. */
-export async function statusAt(place: Place, path: ByteString, follow = false): Promise<FileStatus | undefined> {
+export async function statusAt(access: PathAccess, path: ByteString, follow = false): Promise<FileStatus | undefined> {
   const status = new FileStatus();
-  const result = await place.attempt(fileCall.status(AT_FDCWD, path, follow, status));
+  const result = await access.attempt(fileCall.status(AT_FDCWD, path, follow, status));
   if (result === FAILED.ENOENT || result === FAILED.ENOTDIR) return undefined;
-  place.at(path).check(result);
+  access.at(path).check(result);
   return status;
 }

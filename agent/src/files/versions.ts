@@ -12,7 +12,7 @@ import { setTimeout } from "node:timers/promises";
 import { createMemoryFile, type FileStatus, type Time } from "@guestwire/linux";
 import { Fault, quote } from "../fault.ts";
 import { toText } from "./byte-strings.ts";
-import type { Place } from "./place.ts";
+import type { PathAccess } from "./path-access.ts";
 import { unpackStatus, type Written } from "./progress.ts";
 
 const MAX_OFFSET_NANOS = 999;
@@ -93,13 +93,13 @@ function stampNow(): bigint {
  * Throws unless the file has this version. `found` is undefined if there is no file. If `version` is empty, there is no
  * condition.
  */
-export function requireVersion(place: Place, found: FileStatus | undefined, version: string | undefined): void {
+export function requireVersion(access: PathAccess, found: FileStatus | undefined, version: string | undefined): void {
   if (version && (!found || versionOf(found) !== version))
-    throw otherVersion(place, found ? "changed" : "been removed");
+    throw versionMismatch(access, found ? "changed" : "been removed");
 }
 
-export function otherVersion(place: Place, what = "changed"): Fault {
-  const path = toText(place.path);
-  const message = `cannot ${place.action} ${quote(path)}: it has ${what} since the version that was given; read it again`;
+export function versionMismatch(access: PathAccess, what = "changed"): Fault {
+  const path = toText(access.path);
+  const message = `cannot ${access.action} ${quote(path)}: it has ${what} since the version that was given; read it again`;
   return new Fault("INVALID_STATE", message, { field: "if_version", path });
 }

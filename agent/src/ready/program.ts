@@ -4,7 +4,7 @@ import type { Execution } from "../engine/execution.ts";
 
 const LAST_OUTPUT_BYTES = 4096;
 /** After the program has ended, a filter such as tee gets this long to pass on the last of its output. */
-const LAST_WORDS_MS = 100;
+const OUTPUT_DRAIN_MS = 100;
 
 /** Whether the program exited by itself with code 0, as a script that starts a daemon does. */
 export function hasSucceeded({ record: { exit, cause } }: Execution): boolean {
@@ -19,7 +19,7 @@ export function hasEnded(execution: Execution): boolean {
 
 /** For a program that has ended: waits a moment for the rest of its output and for its final status. */
 export async function settle(execution: Execution, call: Call): Promise<void> {
-  await execution.until(() => !execution.active, call, LAST_WORDS_MS);
+  await execution.until(() => !execution.active, call, OUTPUT_DRAIN_MS);
 }
 
 export function lastOutput(execution: Execution): Buffer {

@@ -64,7 +64,7 @@ async function searchUntil(
   let lastCursor: number | undefined;
   let candidate: UnfinishedLine | undefined;
   let pauses = 0;
-  let nextLook = Math.min(performance.now() + PAUSE_MS, deadline);
+  let nextCheck = Math.min(performance.now() + PAUSE_MS, deadline);
   while (!call.closed) {
     if (lastCursor === undefined && hasEnded(execution)) {
       await settle(execution, call);
@@ -77,7 +77,7 @@ async function searchUntil(
       return last ?? { ended: true };
     }
     const caughtUp = search.hasReached(execution.logEnd);
-    if (performance.now() >= nextLook) {
+    if (performance.now() >= nextCheck) {
       const earlier = candidate;
       candidate = search.matchUnfinished();
       pauses = candidate ? pauses + 1 : 0;
@@ -85,10 +85,10 @@ async function searchUntil(
       // The wait continues past its deadline for a line that is about to count, and until the search has made some
       // progress.
       if (!candidate && performance.now() >= deadline && (caughtUp || search.cursor > from)) break;
-      nextLook = Math.min(performance.now() + PAUSE_MS, candidate ? Infinity : deadline);
+      nextCheck = Math.min(performance.now() + PAUSE_MS, candidate ? Infinity : deadline);
     }
     const hasNews = (): boolean => !search.hasReached(execution.logEnd) || hasEnded(execution);
-    if (caughtUp) await sleeper.sleep(nextLook - performance.now(), hasNews);
+    if (caughtUp) await sleeper.sleep(nextCheck - performance.now(), hasNews);
     else await setImmediate();
   }
   return {};

@@ -3,9 +3,8 @@
 // listening socket are checked too, and one of them must be no older than the program.
 import type { Call } from "../call.ts";
 import type { Execution } from "../engine/execution.ts";
-import { Fault } from "../fault.ts";
 import { readStat } from "../os/proc.ts";
-import { connectTo, type Endpoint, signalOf } from "../tunnel/endpoint.ts";
+import { connectTo, type Endpoint, isNotListeningYet, signalOf } from "../tunnel/endpoint.ts";
 import { ageOfHolders } from "./holders.ts";
 import { listenersAt, type Reached } from "./listeners.ts";
 import { hasEnded, hasSucceeded, Sleeper, settle } from "./program.ts";
@@ -17,7 +16,6 @@ const POLL_MS = 25;
 const OLD_LISTENER_POLL_MS = 200;
 /** The timeout of one attempt. A connection to a listener whose queue is full hangs. */
 const CONNECT_MS = 500;
-const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
 
 export async function waitForListener(
   execution: Execution,
@@ -91,8 +89,7 @@ class Probe {
       // A connection that was reset at once no longer has a remote address.
       return "path" in endpoint ? endpoint : { address: address ?? endpoint.host ?? "127.0.0.1", port: endpoint.port };
     } catch (error) {
-      if (attempt.signal.aborted || (error instanceof Fault && NOT_YET.includes(error.facts.errno ?? "")))
-        return undefined;
+      if (attempt.signal.aborted || isNotListeningYet(error)) return undefined;
       throw error;
     } finally {
       clearTimeout(timer);

@@ -99,7 +99,7 @@ test("any series of well-formed requests is answered or refused, and leaves noth
       expect(answers).not.toMatch(/"code":"(internal|unknown)"/);
     }),
   );
-  // Or only root could remove the folder.
+  // Otherwise only root could remove the folder.
   await vm.exec({ command: "chmod", args: ["-R", "u+rwX", agent.dir], cwd: "/" });
   await expect
     .poll(() => releaseAll(vm).then(() => vm.stats()))
@@ -123,7 +123,7 @@ async function releaseAll(vm) {
   }
 }
 
-test("a connection's protocol is told however its first bytes are cut", async () => {
+test("a connection's protocol is recognized however its first bytes are split", async () => {
   const agent = await agentForTest();
   const ping = Buffer.from("\0\0\0\x04\0\0\0\0\0\0\0\x08\x06\0\0\0\0\0guestwir", "latin1");
   const openings = fc.constantFrom(

@@ -1,4 +1,4 @@
-// The agent's server runs in this process here, with an engine whose every answer asks for proof.
+// The agent's server runs in this process here, with an engine whose every answer asks for confirmation of its arrival.
 import { once } from "node:events";
 import { Agent as Http1Agent, request as requestHttp1 } from "node:http";
 import { connect as connectHttp2, constants } from "node:http2";
@@ -59,7 +59,7 @@ describe("on HTTP/2", () => {
     return { on, ask: (size) => on.request(headers).end(requestFor(size)) };
   }
 
-  test("an answer is proved only once all of it has been taken", async () => {
+  test("an answer is confirmed only once all of it has been read", async () => {
     const { ask } = await session({});
     const large = ask(1_000_000);
     await once(large, "response");
@@ -69,7 +69,7 @@ describe("on HTTP/2", () => {
     await expect.poll(() => arrived).toEqual([10, 1_000_000]);
   });
 
-  test("an answer that is reset while flow control holds it back is never proved", async () => {
+  test("an answer that is reset while flow control holds it back is never confirmed", async () => {
     const { on, ask } = await session({ initialWindowSize: 0 });
     for (const size of [10, 1_000_000]) {
       for (const code of [constants.NGHTTP2_NO_ERROR, constants.NGHTTP2_CANCEL]) {
@@ -84,7 +84,7 @@ describe("on HTTP/2", () => {
   });
 });
 
-test("in frames an answer is proved only once all of it has been taken, and never after a reset", async () => {
+test("in frames an answer is confirmed only once all of it has been read, and never after a reset", async () => {
   const socket = connect(await serve());
   onTestFinished(() => void socket.destroy());
   const frames = new RawFrames(socket);
@@ -102,7 +102,7 @@ test("in frames an answer is proved only once all of it has been taken, and neve
   await expect.poll(() => arrived).toEqual([10, 1_000_000]);
 });
 
-test("on HTTP/1.1 an answer is proved by the next request on its connection", async () => {
+test("on HTTP/1.1 an answer is confirmed by the next request on its connection", async () => {
   const socketPath = await serve();
   const agent = new Http1Agent({ keepAlive: true, maxSockets: 1 });
   onTestFinished(() => agent.destroy());

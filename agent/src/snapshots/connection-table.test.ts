@@ -13,7 +13,7 @@ test("it knows its own connections and calls, and no other table's with the same
   expect([0, 11, 13].map((length) => table.lacks(new Uint8Array(length), 0))).toEqual([true, true, true]);
 });
 
-test("an open connection is kept however many follow, and a closed one that is too old is not held against it", () => {
+test("an open connection is kept however many follow, and a closed one that is too old does not count as a restore", () => {
   const memory = new SharedMemory();
   const table = tableIn(memory);
   const [open, closed] = [table.add(), table.add()];
@@ -32,7 +32,7 @@ test("the next serving process goes on from the last number", () => {
   expect([before, after].map(({ name }) => table.lacks(name, 0))).toEqual([false, false]);
 });
 
-test("a table that open connections fill names no more", () => {
+test("a table that is full of open connections gives a new one no name", () => {
   const table = tableIn();
   const all = Array.from({ length: REMEMBERED_CONNECTIONS }, () => table.add());
   expect(table.add()).toBeUndefined();

@@ -33,8 +33,8 @@ export class ConnectionTable {
   #lastNumber = -1;
 
   constructor(private readonly rows: ByteQueue) {
-    for (let place = 0; place < rows.end / ROW_BYTES; place++)
-      this.#lastNumber = Math.max(this.#lastNumber, this.#rowAt(place)?.[NUMBER] ?? -1);
+    for (let rowIndex = 0; rowIndex < rows.end / ROW_BYTES; rowIndex++)
+      this.#lastNumber = Math.max(this.#lastNumber, this.#rowAt(rowIndex)?.[NUMBER] ?? -1);
   }
 
   /** Undefined if open connections fill the table. */
@@ -43,16 +43,16 @@ export class ConnectionTable {
     do this.#lastNumber++;
     while (this.#taken.has(this.#lastNumber % REMEMBERED_CONNECTIONS));
     const number = this.#lastNumber;
-    const place = number % REMEMBERED_CONNECTIONS;
-    while (!this.#rowAt(place)) this.rows.append(new Uint8Array(ROW_BYTES));
-    const row = this.#rowAt(place) as Float64Array;
+    const rowIndex = number % REMEMBERED_CONNECTIONS;
+    while (!this.#rowAt(rowIndex)) this.rows.append(new Uint8Array(ROW_BYTES));
+    const row = this.#rowAt(rowIndex) as Float64Array;
     const nonce = Number.parseInt(freshHex(2 * PART_BYTES), 16);
     // The number is written first. From then on, the row's previous connection counts as too old to judge, even if a
     // kill leaves the other fields stale.
     row[NUMBER] = number;
     row[NONCE] = nonce;
     row[LAST_CALL] = 0;
-    this.#taken.add(place);
+    this.#taken.add(rowIndex);
     const name = Buffer.alloc(2 * PART_BYTES);
     name.writeUIntBE(nonce, name.writeUIntBE(number, 0, PART_BYTES), PART_BYTES);
     return {
@@ -60,7 +60,7 @@ export class ConnectionTable {
       noteCall: (call) => {
         row[LAST_CALL] = call;
       },
-      close: () => void this.#taken.delete(place),
+      close: () => void this.#taken.delete(rowIndex),
     };
   }
 
@@ -78,9 +78,9 @@ export class ConnectionTable {
     return row[NONCE] !== bytes.readUIntBE(PART_BYTES, PART_BYTES) || (row[LAST_CALL] as number) < arrivedCall;
   }
 
-  #rowAt(place: number): Float64Array | undefined {
-    if (place * ROW_BYTES >= this.rows.end) return undefined;
-    const { buffer, byteOffset } = this.rows.views(place * ROW_BYTES, (place + 1) * ROW_BYTES)[0] as Buffer;
+  #rowAt(rowIndex: number): Float64Array | undefined {
+    if (rowIndex * ROW_BYTES >= this.rows.end) return undefined;
+    const { buffer, byteOffset } = this.rows.views(rowIndex * ROW_BYTES, (rowIndex + 1) * ROW_BYTES)[0] as Buffer;
     return new Float64Array(buffer, byteOffset, ROW_NUMBERS);
   }
 }

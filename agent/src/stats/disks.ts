@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AT_FDCWD, type ByteString, FileSystemStatus, fileCall, makeCalls, O_PATH } from "@guestwire/linux";
 import type { DiskStatsSchema } from "@guestwire/protocol";
-import { toText } from "../files/byte-strings.ts";
+import { toByteString, toText } from "../files/byte-strings.ts";
 
 /**
  * How long to wait for the disks: one second, counted in timer ticks, so that a pause of the whole guest does not make
  * them look hung.
  */
-const PATIENCE = { turns: 20, ms: 50 };
+const TIMEOUT = { ticks: 20, ms: 50 };
 const MAX_MOUNTS = 64;
 /**
  * File systems that have no size, or that hold only the kernel's own files. Querying autofs would mount what is behind
@@ -45,10 +45,10 @@ export async function diskStats(workspace: string): Promise<Disk[]> {
     .slice(0, MAX_MOUNTS);
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<undefined>((resolve) => {
-    let turns = 0;
-    timer = setInterval(() => ++turns === PATIENCE.turns && resolve(undefined), PATIENCE.ms);
+    let ticks = 0;
+    timer = setInterval(() => ++ticks === TIMEOUT.ticks && resolve(undefined), TIMEOUT.ms);
   });
-  const paths = [Buffer.from(workspace).toString("latin1"), ...mounts.map(({ path }) => path)];
+  const paths = [toByteString(workspace), ...mounts.map(({ path }) => path)];
   const [home, ...measures] = await Promise.all(paths.map((path) => Promise.race([measureOnce(path), late])));
   clearInterval(timer);
   const homeDevice = all.find(({ id }) => id === home?.mountId)?.device;

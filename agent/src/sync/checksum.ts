@@ -14,9 +14,9 @@ import {
 } from "@guestwire/linux";
 import type { ChecksumRequest } from "@guestwire/protocol";
 import type { Call } from "../call.ts";
-import type { Place } from "../files/place.ts";
-import { scaleFor } from "./scale.ts";
-import { pathsInTree, placeInTree } from "./tree-paths.ts";
+import type { PathAccess } from "../files/path-access.ts";
+import { batchFractionFor } from "./batch-fraction.ts";
+import { accessInTree, pathsInTree } from "./tree-paths.ts";
 
 const SMALL_BYTES = 32 * 1024;
 const FILES_AT_ONCE = 32;
@@ -26,23 +26,27 @@ const WORK_BYTES = FILES_AT_ONCE * SMALL_BYTES + PIECE_BYTES;
 const CALL_BYTES = 64 * 1024 * 1024;
 const NO_DIGEST = new Uint8Array();
 
-export async function checksum(top: Place, request: ChecksumRequest, call: Call): Promise<{ digests: Uint8Array[] }> {
-  const places = pathsInTree("files", request.files).map((path) => placeInTree(top, path));
+export async function checksum(
+  top: PathAccess,
+  request: ChecksumRequest,
+  call: Call,
+): Promise<{ digests: Uint8Array[] }> {
+  const accesses = pathsInTree("files", request.files).map((path) => accessInTree(top, path));
   const digests: Uint8Array[] = [];
-  const scale = scaleFor(top.budget, WORK_BYTES);
-  const giveBack = top.budget.borrow(WORK_BYTES * scale, "these checksums");
+  const fraction = batchFractionFor(top.budget, WORK_BYTES);
+  const giveBack = top.budget.borrow(WORK_BYTES * fraction, "these checksums");
   try {
-    const room = Buffer.allocUnsafe(PIECE_BYTES * scale);
+    const buffer = Buffer.allocUnsafe(PIECE_BYTES * fraction);
     let readBytes = 0;
-    while (digests.length < places.length) {
-      const files = await regularFiles(top, places.slice(digests.length, digests.length + FILES_AT_ONCE * scale));
+    while (digests.length < accesses.length) {
+      const files = await regularFiles(top, accesses.slice(digests.length, digests.length + FILES_AT_ONCE * fraction));
       const small = files.filter((file) => file !== undefined).filter(({ size }) => size <= SMALL_BYTES);
-      const wanted = small.map(({ place, size }) => ({ path: place.path, maxBytes: size }));
+      const wanted = small.map(({ access, size }) => ({ path: access.path, maxBytes: size }));
       const contents = await readFiles(wanted, top.credentials);
       for (const file of files) {
         const data = file && contents[small.indexOf(file)]?.data;
         if (data) digests.push(createHash("sha256").update(data).digest());
-        else digests.push(file ? await digestInPieces(file, room, call) : NO_DIGEST);
+        else digests.push(file ? await digestInPieces(file, buffer, call) : NO_DIGEST);
         readBytes += file?.size ?? 0;
         if (readBytes >= CALL_BYTES || call.closed) return { digests };
       }
@@ -54,43 +58,43 @@ export async function checksum(top: Place, request: ChecksumRequest, call: Call)
 }
 
 interface RegularFile {
-  place: Place;
+  access: PathAccess;
   size: number;
   followsLink: boolean;
 }
 
 /** Stats the files before any is opened, because opening a device can have side effects. */
-async function regularFiles(top: Place, places: Place[]): Promise<(RegularFile | undefined)[]> {
-  const statuses = new FileStatuses(places.length);
-  const look = rowCall.statusAt(AT_FDCWD, packPaths(places.map(({ path }) => path)), false, statuses);
-  const results = await makeCallsForEach(places.length, [look], top.credentials);
-  const topRow = places.indexOf(top);
+async function regularFiles(top: PathAccess, accesses: PathAccess[]): Promise<(RegularFile | undefined)[]> {
+  const statuses = new FileStatuses(accesses.length);
+  const stat = rowCall.statusAt(AT_FDCWD, packPaths(accesses.map(({ path }) => path)), false, statuses);
+  const results = await makeCallsForEach(accesses.length, [stat], top.credentials);
+  const topRow = accesses.indexOf(top);
   if (topRow >= 0) results[topRow] = await top.attempt(fileCall.status(AT_FDCWD, top.path, true, statuses.at(topRow)));
-  return places.map((place, row) => {
+  return accesses.map((access, row) => {
     const status = statuses.at(row);
     if (results[row] !== 0 || status.format !== constants.S_IFREG) return undefined;
-    return { place, size: Number(status.size), followsLink: place === top };
+    return { access, size: Number(status.size), followsLink: access === top };
   });
 }
 
-async function digestInPieces({ place, size, followsLink }: RegularFile, room: Buffer, call: Call) {
+async function digestInPieces({ access, size, followsLink }: RegularFile, buffer: Buffer, call: Call) {
   const flags = READ_FLAGS | (followsLink ? 0 : constants.O_NOFOLLOW);
-  const fd = await place.attempt(fileCall.open(AT_FDCWD, place.path, flags));
+  const fd = await access.attempt(fileCall.open(AT_FDCWD, access.path, flags));
   if (fd < 0) return NO_DIGEST;
   try {
     const status = new FileStatus();
-    const looked = await place.attempt(fileCall.status(fd, "", true, status));
+    const looked = await access.attempt(fileCall.status(fd, "", true, status));
     if (looked < 0 || status.format !== constants.S_IFREG) return NO_DIGEST;
     const hash = createHash("sha256");
     for (let total = 0; total <= size && !call.closed; ) {
-      const length = await place.attempt(fileCall.read(fd, room));
+      const length = await access.attempt(fileCall.read(fd, buffer));
       if (length < 0) break;
       if (length === 0) return hash.digest();
-      hash.update(room.subarray(0, length));
+      hash.update(buffer.subarray(0, length));
       total += length;
     }
     return NO_DIGEST;
   } finally {
-    await place.close(fd);
+    await access.close(fd);
   }
 }

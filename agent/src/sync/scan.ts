@@ -12,12 +12,11 @@ import {
 } from "@guestwire/protocol";
 import { Fault } from "../fault.ts";
 import { readLinks } from "../files/describe.ts";
-import { eachGroupOfNames } from "../files/directory-names.ts";
-import { FAILED, type Place } from "../files/place.ts";
-import { SortedNames } from "../files/sorted-names.ts";
+import { readSortedNames } from "../files/directory-names.ts";
+import { FAILED, type PathAccess } from "../files/path-access.ts";
+import { batchFractionFor } from "./batch-fraction.ts";
 import { parentsOf, rulesOf } from "./rules.ts";
-import { scaleFor } from "./scale.ts";
-import { pathsInTree, placeInTree } from "./tree-paths.ts";
+import { accessInTree, pathsInTree } from "./tree-paths.ts";
 
 type Scanned = MessageInitShape<typeof ScannedDirectorySchema>;
 
@@ -36,7 +35,7 @@ const WORK_BYTES = 4 * PAGE_BYTES;
 const BUDGET_SHARE = 1 / 8;
 
 interface Directory {
-  place: Place;
+  access: PathAccess;
   /** The directory's descriptor, or minus the errno with which opening or reading it failed. */
   fd: number;
   /** Sorted. */
@@ -56,11 +55,11 @@ class Page {
 
   /** `fraction` shrinks the page, and each batch of work for it, under a small budget. */
   constructor(
-    readonly scale: number,
-    top: Place,
+    readonly fraction: number,
+    top: PathAccess,
   ) {
-    this.scanner = new DirectoryScanner(DIRECTORIES_AT_ONCE * scale, SCANNED_FLAGS, top.credentials);
-    this.roomBytes = PAGE_BYTES * scale;
+    this.scanner = new DirectoryScanner(DIRECTORIES_AT_ONCE * fraction, SCANNED_FLAGS, top.credentials);
+    this.roomBytes = PAGE_BYTES * fraction;
   }
 
   get full(): boolean {
@@ -68,16 +67,16 @@ class Page {
   }
 }
 
-export async function scan(top: Place, request: ScanRequest) {
+export async function scan(top: PathAccess, request: ScanRequest) {
   const paths = pathsInTree("directories", request.directories);
-  const scale = scaleFor(top.budget, WORK_BYTES);
-  const giveBack = top.budget.borrow(WORK_BYTES * scale, "this scan");
+  const fraction = batchFractionFor(top.budget, WORK_BYTES);
+  const giveBack = top.budget.borrow(WORK_BYTES * fraction, "this scan");
   try {
-    const page = new Page(scale, top);
+    const page = new Page(fraction, top);
     const after = Buffer.from(request.after).toString("latin1");
     const wantsParents = request.withRules && paths[0] === "" && after === "";
     while (page.directories.length < paths.length && !page.full) {
-      const group = paths.slice(page.directories.length, page.directories.length + DIRECTORIES_AT_ONCE * scale);
+      const group = paths.slice(page.directories.length, page.directories.length + DIRECTORIES_AT_ONCE * fraction);
       await scanGroup(top, group, page.directories.length === 0 ? after : "", request.withRules, page);
     }
     const parents = wantsParents && !page.directories[0]?.failure ? await parentsOf(top) : [];
@@ -88,13 +87,13 @@ export async function scan(top: Place, request: ScanRequest) {
 }
 
 /** Adds as many of the directories to the page as it can, from the first on. */
-async function scanGroup(top: Place, paths: ByteString[], after: ByteString, withRules: boolean, page: Page) {
-  const places = paths.map((path) => placeInTree(top, path));
-  const flagsOf = (place: Place): number =>
-    constants.O_RDONLY | constants.O_DIRECTORY | (place === top ? 0 : constants.O_NOFOLLOW);
-  const fds = await top.each(places.map((place) => fileCall.open(AT_FDCWD, place.path, flagsOf(place))));
+async function scanGroup(top: PathAccess, paths: ByteString[], after: ByteString, withRules: boolean, page: Page) {
+  const accesses = paths.map((path) => accessInTree(top, path));
+  const flagsOf = (access: PathAccess): number =>
+    constants.O_RDONLY | constants.O_DIRECTORY | (access === top ? 0 : constants.O_NOFOLLOW);
+  const fds = await top.attemptAll(accesses.map((access) => fileCall.open(AT_FDCWD, access.path, flagsOf(access))));
   try {
-    const directories = await readNames(places, fds, after, page);
+    const directories = await readNames(accesses, fds, after, page);
     const statuses = await page.scanner.statuses(directories);
     for (const [index, directory] of directories.entries()) {
       if (page.full) return;
@@ -109,8 +108,8 @@ async function scanGroup(top: Place, paths: ByteString[], after: ByteString, wit
 }
 
 /** Reads the names of the directories, and stops once it has as many names as are stat'ed in one batch. */
-async function readNames(places: Place[], fds: number[], after: ByteString, page: Page): Promise<Directory[]> {
-  const maxNames = MAX_ENTRIES_AT_ONCE * page.scale;
+async function readNames(accesses: PathAccess[], fds: number[], after: ByteString, page: Page): Promise<Directory[]> {
+  const maxNames = MAX_ENTRIES_AT_ONCE * page.fraction;
   const directories: Directory[] = [];
   let count = 0;
   for (const names of await page.scanner.names(fds)) {
@@ -118,7 +117,13 @@ async function readNames(places: Place[], fds: number[], after: ByteString, page
     const index = directories.length;
     const floor = index === 0 ? after : "";
     const fd = typeof names === "number" ? names : (fds[index] as number);
-    const directory: Directory = { place: places[index] as Place, fd, names: [], more: false, continued: floor !== "" };
+    const directory: Directory = {
+      access: accesses[index] as PathAccess,
+      fd,
+      names: [],
+      more: false,
+      continued: floor !== "",
+    };
     if (names === "large") await readLarge(directory, floor, maxNames - count);
     else if (typeof names !== "number") directory.names = floor === "" ? names : names.filter((name) => name > floor);
     directories.push(directory);
@@ -129,12 +134,10 @@ async function readNames(places: Place[], fds: number[], after: ByteString, page
 }
 
 async function readLarge(directory: Directory, floor: ByteString, maxNames: number): Promise<void> {
-  const { place, fd } = directory;
-  const sorted = new SortedNames(place.budget, place.budget.limit * BUDGET_SHARE, floor);
+  const { access, fd } = directory;
+  await access.must(fileCall.seek(fd, 0));
+  const sorted = await readSortedNames(access, fd, BUDGET_SHARE, floor);
   try {
-    await place.must(fileCall.seek(fd, 0));
-    await eachGroupOfNames(place, fd, (group) => sorted.add(group));
-    sorted.pack();
     directory.more = sorted.ceiling !== undefined;
     for (const name of sorted.after(floor)) {
       if (directory.names.length === maxNames) {
@@ -154,8 +157,8 @@ async function describe(
   withRules: boolean,
   page: Page,
 ): Promise<Scanned> {
-  const { place, names } = directory;
-  const fd = place.check(directory.fd);
+  const { access, names } = directory;
+  const fd = access.check(directory.fd);
   const present: ByteString[] = [];
   const links: ByteString[] = [];
   let next = 0;
@@ -163,7 +166,7 @@ async function describe(
   for (; next < names.length && roomBytes > 0; next++) {
     const [name, result] = [names[next] as ByteString, statuses.results[next] as number];
     if (result === FAILED.ENOENT) continue;
-    if (result < 0) throw place.below(name).fault(result);
+    if (result < 0) throw access.below(name).fault(result);
     const targetBytes = statuses.linkBytes(next);
     if (targetBytes !== undefined) links.push(name);
     statuses.move(next, present.length);
@@ -171,16 +174,16 @@ async function describe(
     roomBytes -= name.length + 1 + SCANNED_STATUS_BYTES + (targetBytes ?? 0);
   }
   const more = directory.more || next < names.length;
-  if (more && present.length === 0) throw place.fault(FAILED.EAGAIN, "its entries vanish as they are listed");
+  if (more && present.length === 0) throw access.fault(FAILED.EAGAIN, "its entries vanish as they are listed");
 
   const linkTargets: Buffer[] = [];
   for (let at = 0; at < links.length; at += LINKS_AT_ONCE)
-    for (const target of await readLinks(place, fd, links.slice(at, at + LINKS_AT_ONCE))) {
-      if (target === "") throw place.below(links[linkTargets.length] as ByteString).fault(FAILED.EAGAIN, "it changed");
+    for (const target of await readLinks(access, fd, links.slice(at, at + LINKS_AT_ONCE))) {
+      if (target === "") throw access.below(links[linkTargets.length] as ByteString).fault(FAILED.EAGAIN, "it changed");
       linkTargets.push(Buffer.from(target, "latin1"));
     }
   const mayHaveRules = directory.more || names.includes(".gitignore") || names.includes(".git");
-  const rules = withRules && !directory.continued && mayHaveRules ? await rulesOf(place) : undefined;
+  const rules = withRules && !directory.continued && mayHaveRules ? await rulesOf(access) : undefined;
   page.roomBytes = roomBytes - (rules?.rules.length ?? 0);
   page.more = more;
   const joined = Buffer.from(present.length > 0 ? `${present.join("\0")}\0` : "", "latin1");

@@ -1,11 +1,12 @@
 // The paths that a request of SyncService names inside its tree.
+
 import type { ByteString } from "@guestwire/linux";
 import { MAX_SYNC_PATHS } from "@guestwire/protocol";
 import { invalid, quote } from "../fault.ts";
+import { MAX_PATH_BYTES } from "../field-checks.ts";
 import { toText } from "../files/byte-strings.ts";
-import type { Place } from "../files/place.ts";
+import type { PathAccess } from "../files/path-access.ts";
 
-const MAX_PATH_BYTES = 4095;
 const IMPROPER = /^[^/]|\/\.{0,2}(\/|$)|\0/;
 
 export function pathsInTree(field: string, list: Uint8Array[]): ByteString[] {
@@ -20,6 +21,6 @@ export function pathsInTree(field: string, list: Uint8Array[]): ByteString[] {
   });
 }
 
-export function placeInTree(top: Place, path: ByteString): Place {
+export function accessInTree(top: PathAccess, path: ByteString): PathAccess {
   return path === "" ? top : top.below(path.slice(1));
 }

@@ -1,15 +1,16 @@
 // Where a tunnel may lead, and connecting to it.
+
 import { connect, type OnReadOpts, type Socket } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import type { DialRequest } from "@guestwire/protocol";
+import { MAX_SOCKET_PATH_BYTES } from "@guestwire/transport/listen";
 import type { Call } from "../call.ts";
 import { Fault, invalid } from "../fault.ts";
-import { systemFault } from "../files/place.ts";
+import { systemFault } from "../files/path-access.ts";
 import { ownAddress } from "./own-address.ts";
 
-/** The size of sun_path without its NUL. libuv would truncate a longer path, and reach a different socket. */
-const MAX_SOCKET_PATH_BYTES = 107;
 const POLL_MS = 25;
+/** The errors of a connection that mean that the server is not listening yet. */
 const NOT_YET = ["ECONNREFUSED", "ENOENT", "EAGAIN", "ECONNRESET"];
 
 /** A port with no host is on the loopback. */
@@ -80,13 +81,17 @@ export async function waitForPort(endpoint: Endpoint, waitMs: number, call: Call
       (await connectTo(endpoint, signal)).destroy();
       return true;
     } catch (error) {
-      if (!(error instanceof Fault && NOT_YET.includes(error.facts.errno ?? ""))) throw error;
+      if (!isNotListeningYet(error)) throw error;
     }
     const leftMs = deadline - performance.now();
     if (leftMs <= 0) break;
     await setTimeout(Math.min(POLL_MS, leftMs));
   }
   return false;
+}
+
+export function isNotListeningYet(error: unknown): boolean {
+  return error instanceof Fault && NOT_YET.includes(error.facts.errno ?? "");
 }
 
 export function signalOf(call: Call): AbortSignal {

@@ -1,9 +1,11 @@
 // One listener of a reverse tunnel. It accepts a few connections in advance, and announces each by an id on the
 // caller's Listen call. The caller then takes a connection by naming that id in a Dial. All other connections wait in
 // the kernel's queue, where they cost the agent nothing and survive a kill of the serving process.
+
 import { acceptConnection, Descriptor } from "@guestwire/linux";
 import type { LimitValues } from "@guestwire/protocol";
 import type { Call } from "../call.ts";
+import { MAX_TIMER_MS } from "../clock.ts";
 import { errnoOf, Fault } from "../fault.ts";
 import { freshUuid } from "../os/fresh-random.ts";
 import type { Binding } from "./binding.ts";
@@ -137,7 +139,7 @@ export class Listener {
     // instead.
     const expiry = setTimeout(
       () => this.hasCall && this.#drop(connection),
-      Math.min(2 * this.limits.silenceMs, 2 ** 31 - 1),
+      Math.min(2 * this.limits.silenceMs, MAX_TIMER_MS),
     );
     this.#waiting.set(connection, { fd, release: this.quota.admit(), expiry });
     this.#caller?.wake();

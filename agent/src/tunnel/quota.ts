@@ -1,14 +1,15 @@
+import { REQUEST_WINDOW_BYTES } from "@guestwire/transport/frames";
 import { Fault, limitFacts } from "../fault.ts";
 import type { Budget } from "../memory/budget.ts";
 
 /** A tunnel reads into one buffer of this size at first. */
-export const FIRST_ROOM_BYTES = 16 * 1024;
+export const FIRST_BUFFER_BYTES = 16 * 1024;
 /**
  * The most that the transport and the socket may buffer toward the guest: the request's flow-control window, and a
  * little more.
  */
-const INBOUND_BYTES = 224 * 1024;
-const TUNNEL_BYTES = INBOUND_BYTES + FIRST_ROOM_BYTES;
+const INBOUND_BYTES = REQUEST_WINDOW_BYTES + 32 * 1024;
+const TUNNEL_BYTES = INBOUND_BYTES + FIRST_BUFFER_BYTES;
 /** The part of `max_tunnels` that programs in the guest can fill. The rest is kept for the host's own dials. */
 const GUEST_SHARE = 7 / 8;
 

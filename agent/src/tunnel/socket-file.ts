@@ -1,4 +1,5 @@
 // The file of a Unix socket that the agent listens on. Every call on its path is made with its user's rights.
+
 import { constants, fchmodSync } from "node:fs";
 import {
   AT_FDCWD,
@@ -11,7 +12,8 @@ import {
   openUnixSocket,
   socketCall,
 } from "@guestwire/linux";
-import { FAILED, systemFault } from "../files/place.ts";
+import { toByteString } from "../files/byte-strings.ts";
+import { FAILED, systemFault } from "../files/path-access.ts";
 
 const OWNER_ONLY = 0o600;
 
@@ -22,7 +24,7 @@ export class SocketFile {
     private readonly path: string,
     private readonly credentials: Credentials | undefined,
   ) {
-    this.#bytes = Buffer.from(path).toString("latin1");
+    this.#bytes = toByteString(path);
   }
 
   /** Creates the socket file and listens on it. A stale socket file, which no process has open, is replaced. */

@@ -6,10 +6,10 @@ import type { AgentContext } from "../context.ts";
 import { Fault, invalid } from "../fault.ts";
 import { connectionFault, connectTo, type Endpoint, endpointOf, signalOf } from "./endpoint.ts";
 import type { Listeners } from "./listeners.ts";
-import { FIRST_ROOM_BYTES } from "./quota.ts";
+import { FIRST_BUFFER_BYTES } from "./quota.ts";
 
 /** The size to which a tunnel's buffer grows once it has been filled. */
-const FULL_ROOM_BYTES = 256 * 1024;
+const FULL_BUFFER_BYTES = 256 * 1024;
 /** The part of a tunnel's initial charge that covers the request message being written to the socket. */
 const PREPAID_MESSAGE_BYTES = 64 * 1024;
 /**
@@ -31,7 +31,7 @@ export class Tunnel {
   #fail!: (error: unknown) => void;
   #connecting: Promise<Socket> | undefined;
   #socket: Socket | undefined;
-  #room = Buffer.alloc(0);
+  #buffer = Buffer.alloc(0);
   /** What this tunnel has charged to the budget beyond the quota's initial charge. */
   #heldBytes = 0;
   #prepaidBytes = PREPAID_MESSAGE_BYTES;
@@ -65,11 +65,11 @@ export class Tunnel {
   async #open(request: DialRequest): Promise<Socket> {
     const { context, call } = this;
     const { socket, endpoint } = await this.#connect(request, {
-      buffer: () => this.#room,
-      callback: (length, room) => {
-        this.#forward({ data: room.subarray(0, length) }).then(() => socket.resume(), this.#fail);
-        if (length === FIRST_ROOM_BYTES && room.length === length && context.budget.canGrow(FULL_ROOM_BYTES))
-          this.#grow(FULL_ROOM_BYTES);
+      buffer: () => this.#buffer,
+      callback: (length, buffer) => {
+        this.#forward({ data: buffer.subarray(0, length) }).then(() => socket.resume(), this.#fail);
+        if (length === FIRST_BUFFER_BYTES && buffer.length === length && context.budget.canGrow(FULL_BUFFER_BYTES))
+          this.#grow(FULL_BUFFER_BYTES);
         return false;
       },
     });
@@ -118,7 +118,7 @@ export class Tunnel {
   }
 
   #holdUntilClosed(release: () => void): void {
-    this.#room = Buffer.allocUnsafeSlow(FIRST_ROOM_BYTES);
+    this.#buffer = Buffer.allocUnsafeSlow(FIRST_BUFFER_BYTES);
     this.call.prepaidBytes = () => this.#prepaidBytes;
     this.call.onClose(() => {
       this.context.budget.add(-this.#heldBytes);
@@ -127,9 +127,9 @@ export class Tunnel {
   }
 
   #grow(bytes: number): void {
-    this.context.budget.add(bytes - this.#room.length);
-    this.#heldBytes += bytes - this.#room.length;
-    this.#room = Buffer.allocUnsafeSlow(bytes);
+    this.context.budget.add(bytes - this.#buffer.length);
+    this.#heldBytes += bytes - this.#buffer.length;
+    this.#buffer = Buffer.allocUnsafeSlow(bytes);
   }
 
   #widenWindow(): void {

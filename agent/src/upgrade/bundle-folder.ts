@@ -1,4 +1,5 @@
 // Operations on a bundle's files in the guest: listing and hashing them, and exchanging one bundle for another.
+
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
 import { chmod, mkdir, open } from "node:fs/promises";
@@ -6,6 +7,7 @@ import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { AT_FDCWD, type FileCall, fileCall, makeCalls, SystemError } from "@guestwire/linux";
 import { BUNDLE_FOLDERS, type ListedFile, MANIFEST, type Manifest } from "@guestwire/protocol/bundle";
+import { toByteString } from "../files/byte-strings.ts";
 
 /** Lists the paths of a bundle's files, with the manifest last. Missing folders are skipped. */
 export function bundleFiles(folder: string): string[] {
@@ -89,7 +91,7 @@ export function moveUserFiles(from: string, to: string): void {
 /** The fallback for overlayfs, which cannot rename a folder of its lower layer. It exchanges the files one by one. */
 async function exchangeFiles(incoming: string, home: string): Promise<void> {
   const [arriving, leaving] = [bundleFiles(incoming), bundleFiles(home)];
-  const move = (from: string, to: string): FileCall => fileCall.rename(AT_FDCWD, bytesOf(from), bytesOf(to));
+  const move = (from: string, to: string): FileCall => fileCall.rename(AT_FDCWD, toByteString(from), toByteString(to));
   const steps: Step[] = [];
   for (const path of new Set([...leaving.filter((each) => !arriving.includes(each)), ...arriving])) {
     const [there, here] = [await prepareFile(incoming, path), await prepareFile(home, path)];
@@ -112,7 +114,7 @@ interface Step {
 }
 
 function exchange(one: string, other: string): Step {
-  const call = fileCall.exchange(bytesOf(one), bytesOf(other));
+  const call = fileCall.exchange(toByteString(one), toByteString(other));
   return { call, undo: call };
 }
 
@@ -142,8 +144,4 @@ async function sync(path: string): Promise<void> {
 /** For "a/b/c", these are "a/b", "a" and ".". */
 function foldersAbove(path: string): string[] {
   return path === "." ? [] : [dirname(path), ...foldersAbove(dirname(path))];
-}
-
-function bytesOf(path: string): string {
-  return Buffer.from(path).toString("latin1");
 }

@@ -1,6 +1,7 @@
 // `guestwire-agent --receive-bundle`: the guest's side of `guestwire upgrade`, whose protocol is in
 // @guestwire/protocol/bundle. It runs as an ordinary execution, so it survives the switch that it requests, and can
 // report the outcome.
+
 import { unlinkSync, writeFileSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
@@ -16,6 +17,7 @@ import {
   MAX_LINE_BYTES,
   type Outcome,
 } from "@guestwire/protocol/bundle";
+import { KEEPER_NAME } from "../keeper/become.ts";
 import { readStat } from "../os/proc.ts";
 import { bundleFiles, describeFile, prepareFile, readManifest } from "./bundle-folder.ts";
 import { readOutcome, reasonOf } from "./outcome.ts";
@@ -72,7 +74,8 @@ function findKeeper(): number {
   const leader = readStat(readStat(process.pid)?.session ?? 0);
   const keeper = leader && readStat(leader.parent);
   // The kernel truncates a process's name to 15 characters.
-  if (keeper?.name !== "guestwire-keepe") throw new Error("this is for guestwire upgrade to run, through an agent");
+  if (keeper?.name !== KEEPER_NAME.slice(0, 15))
+    throw new Error("this is for guestwire upgrade to run, through an agent");
   return keeper.pid;
 }
 

@@ -3,6 +3,7 @@ import { chmod, copyFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AT_FDCWD, fileCall, makeCalls } from "@guestwire/linux";
 import { LAUNCHER, MANIFEST } from "@guestwire/protocol/bundle";
+import { toByteString } from "../files/byte-strings.ts";
 import { bundleFiles, prepareFile } from "./bundle-folder.ts";
 
 interface HeldFile {
@@ -50,6 +51,6 @@ export class RunningBundle {
 
 /** Returns false if the file has been deleted, because the kernel does not link a file that has lost its last name. */
 async function linkOpenFile(fd: number, path: string): Promise<boolean> {
-  const call = fileCall.link(fd, AT_FDCWD, Buffer.from(path).toString("latin1"));
+  const call = fileCall.link(fd, AT_FDCWD, toByteString(path));
   return (await makeCalls([call], undefined, "stop"))[0] === 0;
 }

@@ -5,7 +5,7 @@
 import type { ByteString } from "@guestwire/linux";
 import { Fault, limitFacts, quote } from "../fault.ts";
 import { toText } from "../files/byte-strings.ts";
-import type { Place } from "../files/place.ts";
+import type { PathAccess } from "../files/path-access.ts";
 
 /** The memory for a name and for a folder, not counting their text. */
 const NAME_BYTES = 96;
@@ -37,7 +37,7 @@ export class KnownTree {
   readonly #byWd = new Map<number, Folder[]>();
   #bytes = 0;
 
-  constructor(private readonly place: Place) {}
+  constructor(private readonly access: PathAccess) {}
 
   foldersOf(wd: number): readonly Folder[] {
     return this.#byWd.get(wd) ?? [];
@@ -94,7 +94,7 @@ export class KnownTree {
   }
 
   #charge(bytes: number): void {
-    const { budget, path } = this.place;
+    const { budget, path } = this.access;
     if (this.#bytes + bytes > budget.limit * BUDGET_SHARE) {
       const problem = `the names under ${quote(toText(path))} take more than a quarter of memory_budget_bytes (${budget.limit})`;
       const facts = limitFacts("memoryBudgetBytes", budget.limit);
@@ -107,7 +107,7 @@ export class KnownTree {
 
   #refund(bytes: number): void {
     this.#bytes -= bytes;
-    this.place.budget.add(-bytes);
+    this.access.budget.add(-bytes);
   }
 }
 

@@ -38,7 +38,7 @@ export class Tracker {
     private readonly scope: Scope,
     private readonly onEvent: (event: LoggedEvent) => void,
   ) {
-    this.#tree = new KnownTree(files.place);
+    this.#tree = new KnownTree(files.access);
   }
 
   /** Watches what is there now, and reports none of it. */

@@ -7,7 +7,7 @@ import { IN, type Inotify } from "@guestwire/linux";
 import type { Call } from "../call.ts";
 import { messageOf } from "../fault.ts";
 import { toText } from "../files/byte-strings.ts";
-import type { Place } from "../files/place.ts";
+import type { PathAccess } from "../files/path-access.ts";
 import { log } from "../log.ts";
 import { freshHex } from "../os/fresh-random.ts";
 import { ASSURED_LOG_BYTES, EventLog } from "./event-log.ts";
@@ -27,7 +27,7 @@ const BACKLOG_EVENTS = 100;
 const CHECK_MS = 250;
 
 export interface WatchPlan extends Scope {
-  place: Place;
+  access: PathAccess;
   /** A key that is equal for two requests only if they ask for the same events. */
   subject: string;
   instanceId: string;
@@ -53,7 +53,7 @@ export class Watch {
   readonly #readers = new Set<() => void>();
 
   constructor(readonly plan: WatchPlan) {
-    const { budget } = plan.place;
+    const { budget } = plan.access;
     const fixedBytes = WORKING_BYTES + ASSURED_LOG_BYTES + plan.excludes.bytes;
     budget.admit(fixedBytes, "this watch");
     budget.add(fixedBytes);
@@ -65,7 +65,7 @@ export class Watch {
         // The calls that wait for `started` report why it failed.
         () => {},
       )
-      .catch((error) => log("warn", "watch-failed", { path: toText(plan.place.path), error: messageOf(error) }))
+      .catch((error) => log("warn", "watch-failed", { path: toText(plan.access.path), error: messageOf(error) }))
       .then(() => this.#release(fixedBytes));
   }
 
@@ -93,7 +93,7 @@ export class Watch {
   }
 
   /** Resolves when there is a new event, the watch has ended, the time is up or the caller has left. */
-  waitForNews(waitMs: number, call: Call): Promise<void> {
+  waitForEvents(waitMs: number, call: Call): Promise<void> {
     return new Promise((resolve) => {
       const wake = (): void => {
         clearTimeout(timer);
@@ -107,14 +107,14 @@ export class Watch {
   }
 
   async #start(): Promise<void> {
-    const { place, mustExist } = this.plan;
-    const files = await WatchedFiles.create(place);
+    const { access, mustExist } = this.plan;
+    const files = await WatchedFiles.create(access);
     const tracker = new Tracker(files, this.plan, (event) => this.events.append(event));
     this.#parts = { inotify: files.inotify, tracker };
     if (this.ended) return;
     await tracker.start();
     const { rootState } = tracker;
-    if (rootState === "denied" || (rootState === "gone" && mustExist)) throw place.fault(files.rootFailure);
+    if (rootState === "denied" || (rootState === "gone" && mustExist)) throw access.fault(files.rootFailure);
   }
 
   async #follow(): Promise<void> {
@@ -134,7 +134,7 @@ export class Watch {
     this.end();
     this.#parts?.tracker.release();
     this.events.clear();
-    this.plan.place.budget.add(-fixedBytes);
+    this.plan.access.budget.add(-fixedBytes);
     await this.#parts?.inotify.close();
   }
 

@@ -12,7 +12,7 @@ import {
   O_PATH,
   pathThrough,
 } from "@guestwire/linux";
-import { FAILED, type Place } from "../files/place.ts";
+import { FAILED, type PathAccess } from "../files/path-access.ts";
 
 const CHANGES = IN.MODIFY | IN.ATTRIB | IN.CREATE | IN.DELETE | IN.MOVED_FROM | IN.MOVED_TO;
 const MASK = CHANGES | IN.DELETE_SELF | IN.MOVE_SELF | IN.EXCL_UNLINK;
@@ -38,15 +38,15 @@ export class WatchedFiles {
   #rootFd = -1;
 
   private constructor(
-    readonly place: Place,
+    readonly access: PathAccess,
     readonly inotify: Inotify,
   ) {}
 
-  static async create(place: Place): Promise<WatchedFiles> {
-    const fd = await place.attempt(Inotify.create());
-    if (fd !== FAILED.EMFILE) return new WatchedFiles(place, new Inotify(place.check(fd)));
+  static async create(access: PathAccess): Promise<WatchedFiles> {
+    const fd = await access.attempt(Inotify.create());
+    if (fd !== FAILED.EMFILE) return new WatchedFiles(access, new Inotify(access.check(fd)));
     const reason = "the user has reached the sysctl fs.inotify.max_user_instances, or the agent is out of descriptors";
-    throw place.fault(fd, reason);
+    throw access.fault(fd, reason);
   }
 
   /**
@@ -54,47 +54,47 @@ export class WatchedFiles {
    * called only within `work`.
    */
   async withRoot(work: (root: Opened | Obstacle) => Promise<void>): Promise<void> {
-    const { place } = this;
+    const { access } = this;
     const refuse = (result: number): Obstacle => {
       this.rootFailure = result;
-      return obstacleOf(place, result);
+      return obstacleOf(access, result);
     };
-    const fd = await place.attempt(fileCall.open(AT_FDCWD, place.path, O_PATH));
+    const fd = await access.attempt(fileCall.open(AT_FDCWD, access.path, O_PATH));
     if (fd < 0) return work(refuse(fd));
     this.#rootFd = fd;
     try {
       const status = new FileStatus();
-      await place.must(fileCall.status(fd, "", true, status));
+      await access.must(fileCall.status(fd, "", true, status));
       const isDirectory = status.format === constants.S_IFDIR;
       const wd = await this.#watch(fd, isDirectory);
       await work(wd < 0 ? refuse(wd) : { fd, wd, isDirectory });
     } finally {
       this.#rootFd = -1;
-      await place.close(fd);
+      await access.close(fd);
     }
   }
 
   /** Opens and watches a directory, by its path from the root. */
   async withDirectory<T>(path: ByteString, work: (directory: Opened | Obstacle) => Promise<T> | T): Promise<T> {
-    const { place } = this;
+    const { access } = this;
     const flags = constants.O_RDONLY | constants.O_DIRECTORY;
-    const fd = await place.attempt(fileCall.openWithoutLinks(this.#rootFd, path || ".", flags));
-    if (fd < 0) return work(obstacleOf(place.below(path), fd));
+    const fd = await access.attempt(fileCall.openWithoutLinks(this.#rootFd, path || ".", flags));
+    if (fd < 0) return work(obstacleOf(access.below(path), fd));
     try {
       const wd = await this.#watch(fd, true);
-      return await work(wd < 0 ? obstacleOf(place.below(path), wd) : { fd, wd, isDirectory: true });
+      return await work(wd < 0 ? obstacleOf(access.below(path), wd) : { fd, wd, isDirectory: true });
     } finally {
-      await place.close(fd);
+      await access.close(fd);
     }
   }
 
   /** Calls `take` with each entry of an open directory. */
   async list(fd: number, take: (name: ByteString, isDirectory: boolean) => void): Promise<void> {
-    const room = Buffer.allocUnsafeSlow(LISTING_BYTES);
+    const buffer = Buffer.allocUnsafeSlow(LISTING_BYTES);
     for (;;) {
-      const length = await this.place.attempt(fileCall.readDirectory(fd, room));
+      const length = await this.access.attempt(fileCall.readDirectory(fd, buffer));
       if (length === 0 || GONE.includes(length)) return;
-      const entries: DirectoryEntry[] = directoryEntries(room.subarray(0, this.place.check(length)));
+      const entries: DirectoryEntry[] = directoryEntries(buffer.subarray(0, this.access.check(length)));
       for (const entry of entries) {
         const isDirectory = entry.isDirectory ?? (await this.isDirectory(entry.name, fd));
         if (isDirectory !== undefined) take(entry.name, isDirectory);
@@ -105,9 +105,9 @@ export class WatchedFiles {
   /** Undefined if nothing is there. */
   async isDirectory(path: ByteString, dir = this.#rootFd): Promise<boolean | undefined> {
     const status = new FileStatus();
-    const result = await this.place.attempt(fileCall.status(dir, path, false, status));
+    const result = await this.access.attempt(fileCall.status(dir, path, false, status));
     if (GONE.includes(result) || DENIED.includes(result)) return undefined;
-    this.place.check(result);
+    this.access.check(result);
     return status.format === constants.S_IFDIR;
   }
 
@@ -115,7 +115,7 @@ export class WatchedFiles {
   async unwatch(wds: number[]): Promise<void> {
     const atOnce = 1024;
     for (let at = 0; at < wds.length; at += atOnce)
-      await this.place.each(wds.slice(at, at + atOnce).map((wd) => this.inotify.remove(wd)));
+      await this.access.attemptAll(wds.slice(at, at + atOnce).map((wd) => this.inotify.remove(wd)));
   }
 
   /**
@@ -123,14 +123,14 @@ export class WatchedFiles {
    * directory.
    */
   #watch(fd: number, isDirectory: boolean): Promise<number> {
-    return this.place.attempt(this.inotify.add(isDirectory ? pathThrough(fd, ".") : `/proc/self/fd/${fd}`, MASK));
+    return this.access.attempt(this.inotify.add(isDirectory ? pathThrough(fd, ".") : `/proc/self/fd/${fd}`, MASK));
   }
 }
 
-function obstacleOf(place: Place, result: number): Obstacle {
+function obstacleOf(access: PathAccess, result: number): Obstacle {
   if (GONE.includes(result)) return "gone";
   if (DENIED.includes(result)) return "denied";
-  if (result !== FAILED.ENOSPC) throw place.fault(result);
+  if (result !== FAILED.ENOSPC) throw access.fault(result);
   const reason = "the user has reached the sysctl fs.inotify.max_user_watches; raise it, or exclude large folders";
-  throw place.fault(result, reason);
+  throw access.fault(result, reason);
 }

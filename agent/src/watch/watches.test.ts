@@ -1,4 +1,4 @@
-// What a caller cannot bring about from outside. The files and the kernel's events are real.
+// Tests of the conditions that a caller cannot cause from outside. The files and the kernel's events are real.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
@@ -43,7 +43,7 @@ test("a reader that falls behind the bounded log is told, and one that keeps up 
   expect(await slow.until("created later/")).toEqual(["created later/"]);
 });
 
-test("a log gives way to new work, and its reader is told", async () => {
+test("a log is shrunk for new work, and its reader gets an overflow", async () => {
   const { at, watch, budget } = watchesForTest({ memoryBudgetBytes: 8 * MiB });
   const quick = await watch();
   const slow = await watch({ cursor: quick.cursor });
@@ -72,7 +72,7 @@ test("writes are merged only while no reader has been given the earlier one", as
 
 test("running out of max_user_watches is an error that names it, at the start and later", async () => {
   const { at, watch, budget } = watchesForTest();
-  // The sysctl is the machine's, so the kernel's ENOSPC is had from another call: a write to /dev/full.
+  // The sysctl is the machine's, so the kernel's ENOSPC comes from another call: a write to /dev/full.
   const full = fs.openSync("/dev/full", "w");
   const { add } = Inotify.prototype;
   const spy = vi.spyOn(Inotify.prototype, "add").mockImplementation(function (path, mask) {

@@ -17,7 +17,7 @@ import { checkId } from "../field-checks.ts";
 import { toText } from "../files/byte-strings.ts";
 import type { Files } from "../files/files.ts";
 import { compileGlobs } from "../files/glob.ts";
-import type { Place } from "../files/place.ts";
+import type { PathAccess } from "../files/path-access.ts";
 import { freshHex } from "../os/fresh-random.ts";
 import { type Cursor, formatCursor, parseCursor } from "./cursor.ts";
 import type { LoggedEvent } from "./event-log.ts";
@@ -31,7 +31,7 @@ type Answer = MessageInitShape<typeof WatchResponseSchema>;
 interface Wanted {
   request: WatchRequest;
   cursor: Cursor | undefined;
-  place: Place;
+  access: PathAccess;
   subject: string;
 }
 
@@ -79,12 +79,12 @@ export class Watches {
   async #check(request: WatchRequest): Promise<Wanted> {
     const cursor = request.cursor === "" ? undefined : parseCursor(request.cursor);
     if (!cursor && request.id !== "") checkId(request.id);
-    const place = await this.files.atWork(() => this.files.placeToRead("watch", request));
+    const access = await this.files.runCall(() => this.files.resolveForReading("watch", request));
     const subject = hash(
       "sha256",
-      JSON.stringify([place.path, place.credentials, request.recursive, request.excludes]),
+      JSON.stringify([access.path, access.credentials, request.recursive, request.excludes]),
     );
-    return { request, cursor, place, subject };
+    return { request, cursor, access, subject };
   }
 
   /**
@@ -106,7 +106,7 @@ export class Watches {
     return fromTheFuture || watch.plan.instanceId !== this.context.instanceId;
   }
 
-  #make(id: string, { request, cursor, place, subject }: Wanted): Watch {
+  #make(id: string, { request, cursor, access, subject }: Wanted): Watch {
     const { limits, instanceId } = this.context;
     const excludes = compileGlobs("excludes", request.excludes);
     if (this.#byId.size >= limits.maxWatches)
@@ -117,7 +117,7 @@ export class Watches {
       );
     const { recursive } = request;
     const idleMs = limits.watchIdleMs;
-    const watch = new Watch({ place, subject, recursive, excludes, instanceId, idleMs, mustExist: !cursor });
+    const watch = new Watch({ access, subject, recursive, excludes, instanceId, idleMs, mustExist: !cursor });
     this.#byId.set(id, watch);
     void watch.released.then(() => this.#byId.delete(id));
     return watch;
@@ -137,7 +137,8 @@ async function answerFrom(
   await watch.started;
   const ownCursor = cursor?.logName === logName;
   const waitMs = deadline - monotonicMs();
-  if (ownCursor && cursor.position === events.end && waitMs > 0 && !watch.ended) await watch.waitForNews(waitMs, call);
+  if (ownCursor && cursor.position === events.end && waitMs > 0 && !watch.ended)
+    await watch.waitForEvents(waitMs, call);
   if (watch.unwatched) return { cursor: cursor ? formatCursor(cursor) : cursorAt(0) };
   // A reader without a position in this log can be answered even by an ended watch, because its next call learns of the
   // loss. So a flood of changes that ends each new watch at once cannot keep a call from ever being answered.

@@ -7,6 +7,7 @@ import {
   lengthOf,
   messageHeader,
   type Outgoing,
+  REQUEST_WINDOW_BYTES,
 } from "@guestwire/transport/frames";
 import type { Reply } from "../answers/answer.ts";
 import type { OutputPiece } from "../answers/pieces.ts";
@@ -19,11 +20,6 @@ import type { RequestReader, RequestSource } from "../incoming/request-reader.ts
 import type { ServedCall } from "../served-call.ts";
 import type { Receipts } from "./receipts.ts";
 
-/**
- * The flow-control window of a request: how many bytes a caller may send beyond those for which the agent has reserved
- * memory.
- */
-export const REQUEST_CREDIT_BYTES = 192 * 1024;
 /** The memory charged for one call's objects and a small answer. */
 const CALL_BYTES = 10 * 1024;
 /**
@@ -61,7 +57,7 @@ export class FramesCall implements CallHandler, RequestSource {
     });
     if (!served) return void frames.refuse(number);
     const handler: FramesCall = new FramesCall(peer, served);
-    const call = frames.add(number, handler, { send: open.credit, receive: REQUEST_CREDIT_BYTES });
+    const call = frames.add(number, handler, { send: open.credit, receive: REQUEST_WINDOW_BYTES });
     handler.#call = call;
     peer.receipts.callOpened();
     served.onWake = () => call.wake();
@@ -142,7 +138,7 @@ export class FramesCall implements CallHandler, RequestSource {
       if (request.missingBytes > receiveCredit) this.#call.grant(request.missingBytes - receiveCredit);
       return;
     }
-    const windowBytes = Math.max(REQUEST_CREDIT_BYTES, meter.call.prepaidBytes?.() ?? 0);
+    const windowBytes = Math.max(REQUEST_WINDOW_BYTES, meter.call.prepaidBytes?.() ?? 0);
     const lackingBytes = request.missingBytes + windowBytes - receiveCredit;
     // Each CREDIT frame wakes the caller, so credit is granted only in large steps.
     if (lackingBytes >= windowBytes / 2) this.#call.grant(lackingBytes);

@@ -2,14 +2,14 @@ import type { Duplex } from "node:stream";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { widenUnixSocket } from "@guestwire/linux";
 import { GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
-import { FrameConnection, FrameError } from "@guestwire/transport/frames";
+import { FrameConnection, FrameError, REQUEST_WINDOW_BYTES } from "@guestwire/transport/frames";
 import type { NamedConnection } from "../../snapshots/connection-table.ts";
 import { refuseToken } from "../../system/token.ts";
 import { ArrivalConfirmer } from "../arrivals.ts";
 import type { Client, Dispatcher } from "../dispatcher.ts";
 import { watchLiveness } from "../liveness.ts";
 import { Charge } from "../metering/charges.ts";
-import { FramesCall, REQUEST_CREDIT_BYTES } from "./call.ts";
+import { FramesCall } from "./call.ts";
 import { Receipts } from "./receipts.ts";
 
 /**
@@ -60,7 +60,7 @@ export class FramesPeer {
     const { agent, limits } = this.dispatcher;
     const greeting = create(GreetingSchema, {
       maxCalls: limits.maxStreams,
-      credit: REQUEST_CREDIT_BYTES,
+      credit: REQUEST_WINDOW_BYTES,
       instanceId: agent.engine.instanceId,
       connectionName: this.#named?.name,
     });

@@ -1,5 +1,5 @@
 import { type DescField, type DescMessage, fromBinary, ScalarType } from "@bufbuild/protobuf";
-import { surveyMessage } from "@guestwire/protocol";
+import { walkMessage } from "@guestwire/protocol";
 import { Fault, messageOf } from "../../fault.ts";
 import { BUFFER_BYTES, checkItems, type Decoder, MAP_ENTRY_BYTES, messageBytes, VALUE_BYTES } from "./decoding.ts";
 
@@ -33,7 +33,7 @@ export const binaryDecoder: Decoder = (schema, bytes, limits, borrowed) => {
       hasViews = true;
     }
   };
-  orMalformed(schema, () => surveyMessage(schema, bytes, visit));
+  orMalformed(schema, () => walkMessage(schema, bytes, visit));
   return {
     peakBytes: bytes.length + madeBytes,
     keptBytes: (hasViews ? bytes.length : 0) + madeBytes,

@@ -12,7 +12,7 @@ const EMPTY = Buffer.alloc(0);
 /** Collects one message into one buffer. If the handler only borrows the message, the buffer comes from a pool. */
 export class MessageBody {
   length = 0;
-  #room: Buffer = EMPTY;
+  #buffer: Buffer = EMPTY;
   #pool: BufferPool | undefined;
 
   constructor(
@@ -22,13 +22,13 @@ export class MessageBody {
   ) {}
 
   get bytes(): Buffer {
-    return this.#room.subarray(0, this.length);
+    return this.#buffer.subarray(0, this.length);
   }
 
   append(part: Buffer): void {
     const length = this.length + part.length;
-    if (length > this.#room.length) this.#grow(length);
-    this.#room.set(part, this.length);
+    if (length > this.#buffer.length) this.#grow(length);
+    this.#buffer.set(part, this.length);
     this.length = length;
   }
 
@@ -37,20 +37,20 @@ export class MessageBody {
    */
   detach(): () => void {
     const pool = this.#pool;
-    const room = pool && this.#room;
-    this.#room = EMPTY;
+    const buffer = pool && this.#buffer;
+    this.#buffer = EMPTY;
     this.#pool = undefined;
-    return () => room && pool.give(room);
+    return () => buffer && pool.give(buffer);
   }
 
   #grow(length: number): void {
     const size =
       this.announcedBytes ?? (this.length === 0 ? length : (STEPS.find((step) => step >= length) ?? this.maxBytes));
     const pool = this.borrowed ? POOLS.find(({ bytes }) => size <= bytes && size > bytes / 2) : undefined;
-    const room = pool?.take() ?? Buffer.allocUnsafe(size);
-    room.set(this.bytes);
+    const buffer = pool?.take() ?? Buffer.allocUnsafe(size);
+    buffer.set(this.bytes);
     this.detach()();
-    this.#room = room;
+    this.#buffer = buffer;
     this.#pool = pool;
   }
 }

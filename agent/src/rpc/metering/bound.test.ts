@@ -27,7 +27,7 @@ const answered = (caller, count, method, message) => {
   const body = caller.encode(method, message);
   return many(count, () => caller.send(method, body).read());
 };
-/** The same, and reads none. */
+/** Sends one request `count` times, and reads no answer. */
 const unread = (caller, count, method, message) => {
   const body = caller.encode(method, message);
   return many(count, () => caller.send(method, body).begun);
@@ -36,7 +36,7 @@ const unread = (caller, count, method, message) => {
 const leftOpen = (caller, count, method, bytes, length?) =>
   many(count, () => new Promise((written) => caller.open(method, length).request.write(bytes, written)));
 
-/** Each of these asks for several budgets, and returns a promise for each of its calls. */
+/** Each load asks for several times the budget, and returns a promise for each of its calls. */
 const LOADS = {
   "large results": (caller) => answered(caller, 16, exec, { ...zeros(8 * MiB), maxOutputBytes: BigInt(8 * MiB) }),
   "unread results": (caller) => unread(caller, 24, exec, { ...zeros(6 * MiB), maxOutputBytes: BigInt(6 * MiB) }),
@@ -157,6 +157,6 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
     }
   };
   await check(fc.asyncProperty(fc.noShrink(fc.array(load, { minLength: 3, maxLength: 5 })), run), 10);
-  // Or the mixes were too light to show anything.
+  // This ensures that the mixes were heavy enough to show anything.
   expect(mostOverBytes).toBeGreaterThan(0);
 });

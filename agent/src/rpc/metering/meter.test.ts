@@ -84,7 +84,7 @@ describe.each(WIRES)("on $name", (wire) => {
 });
 
 describe.each([FRAMES, CONNECT, JSON_HTTP1, GRPC])("on $name", (wire) => {
-  test("unread Reads stay within the budget, and give way to a caller that reads", async () => {
+  test("unread Reads stay within the budget, and are evicted for a caller that reads", async () => {
     const { callerOn, answer, workspace, usedBytes, grownMiB } = await agentWith(32 * MiB, "--silence-ms", "4000");
     writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
     expect(await usedBytes()).toBe(0);
@@ -174,7 +174,7 @@ test("small calls get through when open calls have spent the budget, and output 
   expect((await answer(cancel, { id: "x" })).record.status).toBe(Status.CANCELLED);
 });
 
-test.each([FRAMES, CONNECT])("a suspended caller's unread answers give way too on $name", async (wire) => {
+test.each([FRAMES, CONNECT])("a suspended caller's unread answers are evicted too on $name", async (wire) => {
   const { callerOn, log, workspace, usedBytes } = await agentWith(16 * MiB);
   writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
   const idler = callerOn(wire);
@@ -183,13 +183,13 @@ test.each([FRAMES, CONNECT])("a suspended caller's unread answers give way too o
   await expect.poll(usedBytes).toBeGreaterThan(3 * MiB);
   const large = { path: "file", length: BigInt(4 * MiB) };
   await expect.poll(async () => (await callerOn(FRAMES).call(read, large)).error).toBeUndefined();
-  // It was not for a missed ping, which would have come later.
+  // The cause was not a missed ping, whose timeout comes later.
   expect(log.filter((line) => line.includes("connection-silent"))).toEqual([]);
   idler.close();
   await expect.poll(usedBytes).toBe(0);
 });
 
-test("file streams that nobody reads give way to live work in the end", async () => {
+test("file streams that nobody reads are eventually evicted for live work", async () => {
   const { callerOn, answer, workspace } = await agentWith(8 * MiB, "--silence-ms", "2000");
   writeFileSync(join(workspace, "file"), Buffer.alloc(4 * MiB));
   const idler = callerOn(GRPC);

@@ -10,6 +10,7 @@
 // stalls for a shorter time is harmless until memory runs short, and then `Meters` evicts its call.
 
 import type { LimitValues } from "@guestwire/protocol";
+import { REQUEST_WINDOW_BYTES } from "@guestwire/transport/frames";
 import { Call } from "../../call.ts";
 import { Fault, limitFacts } from "../../fault.ts";
 import { Charge, type Charges, type Priority } from "./charges.ts";
@@ -32,7 +33,7 @@ const WRAPPING_BYTES = 4096;
  * The most that a transport buffers of a request that is not being read: one flow-control window, plus Node's own
  * buffer.
  */
-export const UNREAD_BYTES = 208 * 1024;
+export const UNREAD_BYTES = REQUEST_WINDOW_BYTES + 16 * 1024;
 /** A caller must send or read this much to reset its stall timer. */
 const PROGRESS_BYTES = 16 * 1024;
 /**

@@ -35,12 +35,12 @@ export function fileRoutes({ files }: Agent): Route[] {
         kind: "unary",
         method: method[name],
         borrows: name === "write",
-        handle: (request) => files.atWork<object>(() => files[name](request as never)),
+        handle: (request) => files.runCall<object>(() => files[name](request as never)),
       }),
     ),
-    unary(method.abortWrite, ({ id }) => files.atWork(() => files.abortWrite(id))),
-    unary(method.batch, (request) => files.atWork(() => files.batch(request))),
-    serverStreaming(method.readStream, (request, _call, send) => files.atWork(() => files.readStream(request, send))),
+    unary(method.abortWrite, ({ id }) => files.runCall(() => files.abortWrite(id))),
+    unary(method.batch, (request) => files.runCall(() => files.batch(request))),
+    serverStreaming(method.readStream, (request, _call, send) => files.runCall(() => files.readStream(request, send))),
   ];
   return routes.map((route) => ({ ...route, ...TRAITS.get(route.method) }));
 }

@@ -8,9 +8,11 @@ import { type Route, unary } from "../route.ts";
 export function syncRoutes({ files }: Agent): Route[] {
   const { method } = SyncService;
   return [
-    unary(method.scan, (request) => files.atWork(async () => scan(await files.placeToRead("scan", request), request))),
+    unary(method.scan, (request) =>
+      files.runCall(async () => scan(await files.resolveForReading("scan", request), request)),
+    ),
     unary(method.checksum, (request, call) =>
-      files.atWork(async () => checksum(await files.placeToRead("read", request), request, call)),
+      files.runCall(async () => checksum(await files.resolveForReading("read", request), request, call)),
     ),
   ];
 }

@@ -9,7 +9,7 @@ import { MAX_ROWS } from "./gen/addon.ts";
 import type { Credentials } from "./spawn.ts";
 
 /** The buffer size for one directory's entries. A directory that needs more is reported as "large". */
-const NAMES_ROOM_BYTES = 8 * 1024;
+const NAMES_BUFFER_BYTES = 8 * 1024;
 /** The offsets of fields in a struct statx, in 32-bit words. Reading them as words avoids a slow bigint for each. */
 const STATX = { words: 64, links: 4, mode: 7, size: 10, blocks: 12, changed: 24, modified: 28 };
 /** The size of a packed status, in 32-bit words. */
@@ -60,7 +60,7 @@ export class DirectoryScanner {
     private readonly flags: StatusFlags,
     private readonly credentials: Credentials | undefined,
   ) {
-    this.#names = Buffer.allocUnsafeSlow(maxDirectories * NAMES_ROOM_BYTES);
+    this.#names = Buffer.allocUnsafeSlow(maxDirectories * NAMES_BUFFER_BYTES);
     this.#rows = Math.min(MAX_ROWS, maxDirectories * 16);
     this.#statuses = new FileStatuses(this.#rows);
   }
@@ -70,15 +70,15 @@ export class DirectoryScanner {
     // Only a second getdents, which returns 0, shows that the first one returned every entry.
     const spare = Buffer.allocUnsafe(512);
     const reads = fds.flatMap((fd, index) => {
-      const room = this.#names.subarray(index * NAMES_ROOM_BYTES, (index + 1) * NAMES_ROOM_BYTES);
-      return [fileCall.readDirectory(fd, room), fileCall.readDirectory(fd, spare)];
+      const buffer = this.#names.subarray(index * NAMES_BUFFER_BYTES, (index + 1) * NAMES_BUFFER_BYTES);
+      return [fileCall.readDirectory(fd, buffer), fileCall.readDirectory(fd, spare)];
     });
     const lengths = await makeCalls(reads, this.credentials, "go on");
     return fds.map((fd, index) => {
       const [length, further] = [lengths[2 * index] as number, lengths[2 * index + 1] as number];
       if (fd < 0) return fd;
       if (length < 0 || further < 0) return Math.min(length, further);
-      const start = index * NAMES_ROOM_BYTES;
+      const start = index * NAMES_BUFFER_BYTES;
       return further > 0 ? "large" : namesIn(this.#names.toString("latin1", start, start + length));
     });
   }
@@ -96,8 +96,8 @@ export class DirectoryScanner {
     const found = new Uint32Array(this.#statuses.memory.buffer);
     for (let start = 0; start < names.length; start += this.#rows) {
       const some = names.slice(start, start + this.#rows);
-      const look = rowCall.statusAt(fds.slice(start, start + this.#rows), packPaths(some), false, this.#statuses);
-      results.push(...(await makeCallsForEach(some.length, [look], this.credentials)));
+      const stat = rowCall.statusAt(fds.slice(start, start + this.#rows), packPaths(some), false, this.#statuses);
+      results.push(...(await makeCallsForEach(some.length, [stat], this.credentials)));
       for (let row = 0; row < some.length; row++)
         pack(found, row * STATX.words, packed, (start + row) * WORDS, this.flags);
     }

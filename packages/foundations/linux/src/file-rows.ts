@@ -104,7 +104,7 @@ export function packPaths(paths: ByteString[]): Parts {
 }
 
 /** Allocates one buffer, with a part of the given length for each row. */
-export function packRoom(lengths: number[]): Parts {
+export function allocateParts(lengths: number[]): Parts {
   return {
     memory: Buffer.allocUnsafeSlow(lengths.reduce((sum, length) => sum + length, 0)),
     offsets: offsetsOf(lengths),

@@ -25,7 +25,7 @@ export const IN = {
 const EVENT_HEAD_BYTES = 16;
 /** One read of this size returns at most 1,024 events that have a name. */
 const READ_BYTES = 32 * 1024;
-let room: Buffer | undefined;
+let buffer: Buffer | undefined;
 
 export interface InotifyEvent {
   /** The watch descriptor: the kernel's number for the watched file or directory. */
@@ -72,14 +72,14 @@ export class Inotify {
 
   /** Returns some of the queued events, oldest first. The list is empty only if no event is queued. */
   read(): InotifyEvent[] {
-    room ??= Buffer.allocUnsafeSlow(READ_BYTES);
-    const length = this.#descriptor.read(room, 0, room.length);
+    buffer ??= Buffer.allocUnsafeSlow(READ_BYTES);
+    const length = this.#descriptor.read(buffer, 0, buffer.length);
     const events: InotifyEvent[] = [];
     for (let at = 0; at < length; ) {
       const nameAt = at + EVENT_HEAD_BYTES;
-      const paddedBytes = room.readUInt32LE(at + 12);
-      const name = paddedBytes === 0 ? "" : room.toString("latin1", nameAt, room.indexOf(0, nameAt));
-      events.push({ wd: room.readInt32LE(at), mask: room.readUInt32LE(at + 4), name });
+      const paddedBytes = buffer.readUInt32LE(at + 12);
+      const name = paddedBytes === 0 ? "" : buffer.toString("latin1", nameAt, buffer.indexOf(0, nameAt));
+      events.push({ wd: buffer.readInt32LE(at), mask: buffer.readUInt32LE(at + 4), name });
       at = nameAt + paddedBytes;
     }
     return events;

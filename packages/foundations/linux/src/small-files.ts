@@ -3,7 +3,7 @@
 import { constants } from "node:fs";
 import { constants as system } from "node:os";
 import { AT_FDCWD, type ByteString, O_TMPFILE } from "./file-calls.ts";
-import { FileStatuses, makeCallsForEach, packPaths, packRoom, rowCall } from "./file-rows.ts";
+import { allocateParts, FileStatuses, makeCallsForEach, packPaths, rowCall } from "./file-rows.ts";
 import { FileStatus, type Time } from "./file-status.ts";
 import type { Credentials } from "./spawn.ts";
 
@@ -43,8 +43,8 @@ export async function readFiles(
   credentials: Credentials | undefined,
 ): Promise<(WholeFile | undefined)[]> {
   const statuses = new FileStatuses(wanted.length);
-  const look = rowCall.statusAt(AT_FDCWD, packPaths(wanted.map(({ path }) => path)), true, statuses);
-  const found = await makeCallsForEach(wanted.length, [look], credentials);
+  const stat = rowCall.statusAt(AT_FDCWD, packPaths(wanted.map(({ path }) => path)), true, statuses);
+  const found = await makeCallsForEach(wanted.length, [stat], credentials);
   const nowMs = Date.now();
   const files: { index: number; path: ByteString; status: FileStatus; size: number }[] = [];
   wanted.forEach(({ path, maxBytes }, index) => {
@@ -56,7 +56,7 @@ export async function readFiles(
   });
 
   const sizes = files.map(({ size }) => size);
-  const room = packRoom(sizes);
+  const room = allocateParts(sizes);
   const requireUnchanged = rowCall.requireStatus(statuses.only(files.map(({ index }) => index)));
   const calls = [
     rowCall.open(packPaths(files.map(({ path }) => path)), READ_FLAGS),
@@ -88,8 +88,8 @@ export async function createFiles<File extends NewFile>(
   credentials: Credentials | undefined,
   beginTrace?: (files: File[]) => LinkTrace,
 ): Promise<File[]> {
-  const look = rowCall.statusAt(AT_FDCWD, packPaths(wanted.map(({ path }) => path)), false, new FileStatus());
-  const found = await makeCallsForEach(wanted.length, [look], credentials);
+  const stat = rowCall.statusAt(AT_FDCWD, packPaths(wanted.map(({ path }) => path)), false, new FileStatus());
+  const found = await makeCallsForEach(wanted.length, [stat], credentials);
   const files = wanted.filter((_, row) => found[row] === -system.errno.ENOENT);
   if (files.length === 0) return [];
 

@@ -9,5 +9,5 @@ export * from "./received-tail.ts";
 export * from "./scan.ts";
 export * from "./schema.ts";
 export * from "./signals.ts";
-export * from "./survey.ts";
 export * from "./version.ts";
+export * from "./walk-message.ts";

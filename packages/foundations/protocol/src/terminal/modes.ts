@@ -1,5 +1,6 @@
 // Tracks the modes that a program has set in its terminal, as opposed to what it has drawn. From them it produces the
 // escape sequences that set the same modes on another terminal, and the ones that undo them.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are this file's subject
 
 const CSI = "\x1b[";
 const ALTERNATE_SCREENS = [47, 1047, 1049];

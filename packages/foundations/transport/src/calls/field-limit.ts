@@ -1,5 +1,5 @@
 import type { DescMessage } from "@bufbuild/protobuf";
-import { surveyMessage } from "@guestwire/protocol";
+import { walkMessage } from "@guestwire/protocol";
 import { brokenAnswer } from "./failures.ts";
 
 // Two bytes can encode an empty record that takes hundreds of bytes in memory, so a limit on the size is not enough.
@@ -11,7 +11,7 @@ export function checkFieldCount(schema: DescMessage, bytes: Uint8Array): void {
   if (bytes.length <= ALWAYS_SAFE_BYTES) return;
   let left = MAX_DECODED_FIELDS;
   try {
-    surveyMessage(schema, bytes, (field) => {
+    walkMessage(schema, bytes, (field) => {
       left -= 1 + (field.message?.fields.length ?? 0);
       if (left < 0) throw new Error(`it has over ${MAX_DECODED_FIELDS} fields`);
     });

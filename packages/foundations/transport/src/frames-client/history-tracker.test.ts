@@ -12,7 +12,7 @@ test("of two clones that greet at the same moment, the second is told of the fir
   expect(toldUnder(instanceId)).toEqual(["first"]);
 });
 
-test("a connection that others have pushed out comes back with its next call", () => {
+test("a connection that others have evicted is recorded again at its next call", () => {
   const instanceId = randomUUID();
   const [, second] = Array.from({ length: 20 }, (_, index) => greeted(instanceId, String(index)));
   expect(toldUnder(instanceId)).toHaveLength(16);
@@ -21,7 +21,7 @@ test("a connection that others have pushed out comes back with its next call", (
   expect(toldUnder(instanceId).at(-1)).toBe("1");
 });
 
-test("a backend that changes its id for ever pushes no other out", () => {
+test("a backend that changes its id for ever evicts no other backend", () => {
   const [honest, restless] = [randomUUID(), randomUUID()];
   greeted(honest, "kept");
   const tracker = greeted(restless, "restless");

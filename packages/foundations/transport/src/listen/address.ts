@@ -6,8 +6,8 @@ export type ListenAddress =
   | { kind: "tcp"; host: string; port: number }
   | { kind: "stdio" };
 
-/** Node would silently truncate a longer path. */
-const MAX_SOCKET_PATH_BYTES = 107;
+/** The size of sun_path without its NUL. Node would silently truncate a longer path, and use a different socket. */
+export const MAX_SOCKET_PATH_BYTES = 107;
 
 export function parseListenAddress(text: string): ListenAddress {
   const refuse = (problem: string): never => {

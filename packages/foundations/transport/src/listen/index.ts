@@ -7,7 +7,7 @@ import type { ListenAddress } from "./address.ts";
 import { stdioConnection } from "./stdio.ts";
 import { listenUnix } from "./unix.ts";
 
-export { type ListenAddress, parseListenAddress } from "./address.ts";
+export { type ListenAddress, MAX_SOCKET_PATH_BYTES, parseListenAddress } from "./address.ts";
 export { keepAlive, type Pingable } from "./keep-alive.ts";
 
 const TLS_HANDSHAKE_MS = 30_000;

@@ -1,9 +1,7 @@
 import type { ServerHttp2Session } from "node:http2";
 import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-
-/** By default the kernel holds 208 KiB for a Unix socket, and 256 KiB for vsock. */
-const SOCKET_WINDOW_BYTES = 192 * 1024;
+import { REQUEST_WINDOW_BYTES } from "../request-window.ts";
 
 /**
  * Enlarges the receive window as far as is safe. node:http2 reads nothing while a write is pending, and a caller may
@@ -12,8 +10,8 @@ const SOCKET_WINDOW_BYTES = 192 * 1024;
  */
 export function widenWindowSafely(session: ServerHttp2Session, connection: Duplex): void {
   if (!(connection instanceof Socket) || connection.remoteFamily !== undefined) return;
-  session.settings({ initialWindowSize: SOCKET_WINDOW_BYTES });
-  session.setLocalWindowSize(SOCKET_WINDOW_BYTES);
+  session.settings({ initialWindowSize: REQUEST_WINDOW_BYTES });
+  session.setLocalWindowSize(REQUEST_WINDOW_BYTES);
 }
 
 /** node:http2 writes directly to the socket's native handle, so the socket's `writableLength` stays at zero. */

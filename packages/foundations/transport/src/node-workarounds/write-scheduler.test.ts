@@ -12,7 +12,7 @@ function threeWrites() {
   return { take, begun, names: () => begun.map(({ name }) => name).join("") };
 }
 
-test("writes go in order, one at a time, and never in the pass that the last one ended in", async () => {
+test("writes go in order, one at a time, and never in the event loop pass in which the last one ended", async () => {
   const { take, begun, names } = threeWrites();
   await setImmediate();
   expect(names()).toBe("a");
@@ -23,7 +23,7 @@ test("writes go in order, one at a time, and never in the pass that the last one
   expect(names()).toBe("ab");
 });
 
-test("a write that is stuck lets all the others go, and its late end frees no turn", async () => {
+test("a write that is stuck lets all the others go, and its late end starts no further write", async () => {
   const { take, begun, names } = threeWrites();
   vi.runOnlyPendingTimers();
   expect(names()).toBe("abc");

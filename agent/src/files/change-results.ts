@@ -68,7 +68,7 @@ interface Generation extends StoredGeneration {
   ids: IdTable;
 }
 
-export class Answers {
+export class ChangeResults {
   readonly #underWay = new Map<string, { subject: number; answer: Promise<Answer> }>();
   /** Oldest first. */
   readonly #generations: Generation[] = [];
@@ -219,8 +219,8 @@ export class Answers {
   #keep(idHash: IdHash, subject: string | undefined, outcome: number, detail: Uint8Array | undefined): void {
     const { ids, detailsFrom } = this.#openGeneration();
     // The detail is stored before the id, so that a kill cannot leave an id that points to a partial detail.
-    const place = detail ? this.#addDetail(detail) - detailsFrom + 1 : NO_DETAIL;
-    ids.add(idHash, { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: place });
+    const detailOffset = detail ? this.#addDetail(detail) - detailsFrom + 1 : NO_DETAIL;
+    ids.add(idHash, { value: hashOfSubject(subject) * OUTCOMES + outcome, detail: detailOffset });
   }
 
   /** Appends a detail, and returns its offset in the ledger. */

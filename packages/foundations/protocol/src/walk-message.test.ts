@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as protocol from "./index.ts";
 
-const { BatchRequestSchema, ExecRequestSchema, surveyMessage } = protocol;
+const { BatchRequestSchema, ExecRequestSchema, walkMessage } = protocol;
 const schemas = Object.values(protocol).filter((each) => (each as DescMessage).kind === "message") as DescMessage[];
 const anyEncoding = fc.oneof(
   ...schemas.map((schema) =>
@@ -14,7 +14,7 @@ const anyEncoding = fc.oneof(
 
 function survey(schema, bytes) {
   const visits = [];
-  surveyMessage(schema, bytes, (field, length) => visits.push([field.name, length]));
+  walkMessage(schema, bytes, (field, length) => visits.push([field.name, length]));
   return visits;
 }
 
@@ -48,7 +48,7 @@ test("a wrong wire type hides no message that the decoder would make", () => {
   expect(survey(BatchRequestSchema, asVarints)).toEqual(survey(BatchRequestSchema, bytes));
 });
 
-test("any message is accepted, and no damage makes the decoder find more than the survey did", () => {
+test("any message is accepted, and no damage makes the decoder find more than the walk did", () => {
   const damage = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { maxLength: 2 });
   check(
     fc.property(anyEncoding, damage, (get, changes) => {

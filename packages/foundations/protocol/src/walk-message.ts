@@ -16,11 +16,11 @@ const fieldsByNumber = new WeakMap<DescMessage, Map<number, DescField>>();
  * Visits each value that `fromBinary` would create from `bytes`, without creating any. Throws if the bytes are
  * malformed.
  */
-export function surveyMessage(schema: DescMessage, bytes: Uint8Array, visit: Visit): void {
-  surveyFields(new BinaryReader(bytes), bytes.length, schema, visit);
+export function walkMessage(schema: DescMessage, bytes: Uint8Array, visit: Visit): void {
+  walkFields(new BinaryReader(bytes), bytes.length, schema, visit);
 }
 
-function surveyFields(reader: BinaryReader, end: number, schema: DescMessage, visit: Visit): void {
+function walkFields(reader: BinaryReader, end: number, schema: DescMessage, visit: Visit): void {
   if (!fieldsByNumber.has(schema)) fieldsByNumber.set(schema, new Map(schema.fields.map((f) => [f.number, f])));
   const fields = fieldsByNumber.get(schema);
   while (isBefore(reader, end)) {
@@ -35,7 +35,7 @@ function surveyFields(reader: BinaryReader, end: number, schema: DescMessage, vi
     const expected = field.message || field.fieldKind === "map" ? LengthDelimited : wireTypeOf(field.scalar);
     const packed = field.fieldKind === "list" && wireType === LengthDelimited;
     if (expected === LengthDelimited) {
-      surveyDelimited(reader, field, visit);
+      walkDelimited(reader, field, visit);
     } else if (packed) {
       for (const next = endOfValue(reader); isBefore(reader, next); reader.skip(expected)) visit(field, 0);
     } else {
@@ -45,7 +45,7 @@ function surveyFields(reader: BinaryReader, end: number, schema: DescMessage, vi
   }
 }
 
-function surveyDelimited(reader: BinaryReader, field: DescField, visit: Visit): void {
+function walkDelimited(reader: BinaryReader, field: DescField, visit: Visit): void {
   const end = endOfValue(reader);
   const isMap = field.fieldKind === "map";
   visit(field, field.message && !isMap ? 0 : end - reader.pos);
@@ -53,10 +53,10 @@ function surveyDelimited(reader: BinaryReader, field: DescField, visit: Visit): 
     const [number, wireType] = reader.tag();
     if (number === MAP_KEY) reader.skip(wireTypeOf(field.mapKey));
     else if (number !== MAP_VALUE) reader.skip(wireType, number);
-    else if (field.message) surveyFields(reader, endOfValue(reader), field.message, visit);
+    else if (field.message) walkFields(reader, endOfValue(reader), field.message, visit);
     else reader.skip(wireTypeOf(field.scalar));
   }
-  if (field.message) surveyFields(reader, end, field.message, visit);
+  if (field.message) walkFields(reader, end, field.message, visit);
   reader.pos = end;
 }
 

@@ -15,11 +15,11 @@ import {
 import type { AgentContext } from "../context.ts";
 import { Fault } from "../fault.ts";
 import { checkId } from "../field-checks.ts";
-import type { Answers } from "./answers.ts";
 import { MAX_MARKS } from "./call-traces.ts";
 import { attributesOf } from "./change.ts";
+import type { ChangeResults } from "./change-results.ts";
 import { describe } from "./describe.ts";
-import { pathOf, subjectOf } from "./place.ts";
+import { pathOf, subjectOf } from "./path-access.ts";
 import type { ProgressStore } from "./progress.ts";
 import { checkpointFor } from "./read.ts";
 import { FILE_MODE } from "./staged-file.ts";
@@ -35,10 +35,10 @@ const MADE = create(BatchResultSchema);
 type Read = { index: number; path: ByteString; maxBytes: number };
 type Write = NewFile & { index: number; id: string };
 
-export class Shortcuts {
+export class BatchFastPath {
   constructor(
     private readonly context: Pick<AgentContext, "defaults">,
-    private readonly answers: Answers,
+    private readonly changeResults: ChangeResults,
     private readonly uploads: Uploads,
     private readonly progress: ProgressStore,
     private readonly undecided: UndecidedIds,
@@ -76,7 +76,7 @@ export class Shortcuts {
     const { id, data } = request;
     const { mode = FILE_MODE, modifiedAt } = attributesOf(request);
     if (id !== "") checkId(id);
-    this.answers.admit(id, request.instanceId);
+    this.changeResults.admit(id, request.instanceId);
     return { index, id, path: pathOf(request, this.context.defaults), data, mode, modifiedAt };
   }
 
@@ -86,7 +86,7 @@ export class Shortcuts {
     const unused = writes.filter(({ id, path }) => {
       if (id === "") return true;
       if (keepers.has(id) || this.undecided.has(id) || this.uploads.has(id)) return false;
-      const keepAnswer = this.answers.expectWrite(id, subjectOf("write", path));
+      const keepAnswer = this.changeResults.expectWrite(id, subjectOf("write", path));
       return keepAnswer && keepers.set(id, keepAnswer);
     });
     const release = this.undecided.hold([...keepers.keys()]);

@@ -7,7 +7,7 @@ const MAX_LINES_SHOWN = 10;
 /**
  * Resolves with the reason to refuse the edit, or undefined if it may be made. Overlapping matches count separately.
  */
-export async function survey(
+export async function checkMatches(
   pieces: AsyncIterable<Buffer>,
   occurrences: Occurrences,
   old: Buffer,

@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Fault } from "../fault.ts";
 import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
-import { Answers } from "./answers.ts";
+import { ChangeResults } from "./change-results.ts";
 
 const MiB = 1024 * 1024;
 const { idMemoryMs } = DEFAULT_LIMITS;
@@ -19,12 +19,17 @@ afterEach(() => void vi.useRealTimers());
 
 function start(memory = new SharedMemory()) {
   const budget = new Budget(MiB);
-  return { budget, memory, answers: new Answers({ budget, memory, limits: DEFAULT_LIMITS, instanceId: "this" }) };
+  return {
+    budget,
+    memory,
+    changeResults: new ChangeResults({ budget, memory, limits: DEFAULT_LIMITS, instanceId: "this" }),
+  };
 }
 
-test("ids are never forgotten for room: new changes are refused until old ones are past repeating", async () => {
-  const { budget, answers } = start();
-  const change = (index, make = async () => ({})) => codeOf(answers.once({ id: `id-${index}`, subject: "move" }, make));
+test("ids are never evicted: new changes are refused until the old ids expire", async () => {
+  const { budget, changeResults } = start();
+  const change = (index, make = async () => ({})) =>
+    codeOf(changeResults.once({ id: `id-${index}`, subject: "move" }, make));
   let count = 0;
   while ((await change(count)) === "answered") count++;
   expect(count).toBeGreaterThan(10_000);
@@ -37,9 +42,9 @@ test("ids are never forgotten for room: new changes are refused until old ones a
   expect(await change(count)).toBe("answered");
 });
 
-test("the details of old answers give way to live work, and a repeat then says how the change ended", async () => {
-  const { budget, answers } = start();
-  const write = (id, make = never) => answers.once({ id, subject: "write", describesFile: true }, make);
+test("the details of old answers are evicted for live work, and a repeat then says how the change ended", async () => {
+  const { budget, changeResults } = start();
+  const write = (id, make = never) => changeResults.once({ id, subject: "write", describesFile: true }, make);
   const failure = new Fault("NOT_FOUND", "no folder", { errno: "ENOENT" });
   await write("made", async () => ({ file: { name: "é", size: 5n } }));
   await codeOf(write("failed", () => Promise.reject(failure)));
@@ -62,17 +67,17 @@ test("the details of old answers give way to live work, and a repeat then says h
 });
 
 test("a refusal for lack of room does not use up the id", async () => {
-  const { budget, answers } = start();
-  expect(await codeOf(answers.once({ id: "a" }, () => Promise.reject(budget.shortage(1, "this"))))).toBe(
+  const { budget, changeResults } = start();
+  expect(await codeOf(changeResults.once({ id: "a" }, () => Promise.reject(budget.shortage(1, "this"))))).toBe(
     "QUOTA_EXCEEDED",
   );
-  expect(await codeOf(answers.once({ id: "a" }, async () => ({})))).toBe("answered");
+  expect(await codeOf(changeResults.once({ id: "a" }, async () => ({})))).toBe("answered");
 });
 
 test("the next serving process has every answer, is charged the same, and forgets them on time", async () => {
   const first = start();
-  const write = ({ answers }, index, make = never) =>
-    answers.once({ id: `id-${index}`, subject: "write", describesFile: true }, make);
+  const write = ({ changeResults }, index, make = never) =>
+    changeResults.once({ id: `id-${index}`, subject: "write", describesFile: true }, make);
   for (let index = 0; index < 6000; index++) await write(first, index, async () => ({ file: { name: `${index}` } }));
   vi.clearAllTimers();
   vi.advanceTimersByTime(idMemoryMs / 2);

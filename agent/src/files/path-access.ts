@@ -30,7 +30,7 @@ export const FAILED = Object.fromEntries(
 
 export type Located = Pick<StatRequest, "path" | "pathBytes" | "user">;
 
-interface WayToStep {
+interface CommitOptions {
   /** An open directory and a name in it, through which the step's path is reached. */
   dir?: number;
   name?: ByteString;
@@ -45,7 +45,7 @@ interface WayToStep {
  * turns their failures into errors that name the action and the path. All file operations are written against this
  * class.
  */
-export class Place {
+export class PathAccess {
   constructor(
     /** The verb for error messages, as in "cannot ACTION PATH". */
     readonly action: string,
@@ -67,20 +67,20 @@ export class Place {
     return subjectOf(this.action, this.path);
   }
 
-  get parent(): Place {
+  get parent(): PathAccess {
     return this.at(this.path.slice(0, this.path.lastIndexOf(this.name)).replace(/(?<=.)\/$/, "") || "/");
   }
 
-  at(path: ByteString): Place {
-    return new Place(this.action, path, this.credentials, this.budget, this.progress);
+  at(path: ByteString): PathAccess {
+    return new PathAccess(this.action, path, this.credentials, this.budget, this.progress);
   }
 
   /** The same path without a progress record, for side work that must not count as the change's commit point. */
-  get untraced(): Place {
-    return new Place(this.action, this.path, this.credentials, this.budget);
+  get untraced(): PathAccess {
+    return new PathAccess(this.action, this.path, this.credentials, this.budget);
   }
 
-  below(name: ByteString): Place {
+  below(name: ByteString): PathAccess {
     return this.at(this.path.endsWith("/") ? this.path + name : `${this.path}/${name}`);
   }
 
@@ -99,13 +99,13 @@ export class Place {
    * call, so that if this process dies, the next one can tell whether the call took effect. If there are several calls,
    * something must exist at the step's path.
    */
-  async decide(step: TracedStep, calls: FileCall[], way: WayToStep = {}): Promise<number> {
-    const { dir = AT_FDCWD, name = step.path, create, after } = way;
+  async attemptCommit(step: TracedStep, calls: FileCall[], options: CommitOptions = {}): Promise<number> {
+    const { dir = AT_FDCWD, name = step.path, create, after } = options;
     const [first, last] = [create ? [create] : [], after ? [after] : []];
     if (!this.progress) return this.attempt(...first, ...calls, ...last);
     const { before, words } = this.progress.beginStep(step);
-    const look = fileCall.status(dir, name, step.kind === "set-attributes", before);
-    const traced = [...first, look, fileCall.keepResult(words.look), ...calls, fileCall.keepResult(words.call)];
+    const stat = fileCall.status(dir, name, step.kind === "set-attributes", before);
+    const traced = [...first, stat, fileCall.keepResult(words.stat), ...calls, fileCall.keepResult(words.call)];
     const mustBeThere = create !== undefined || calls.length > 1;
     const results = await makeCalls([...traced, ...last], this.credentials, mustBeThere ? "stop" : "go on");
     const result = results.slice(0, traced.length).at(-1) ?? 0;
@@ -114,12 +114,12 @@ export class Place {
   }
 
   /** Makes every call, and returns every result. */
-  each<const Calls extends readonly FileCall[]>(calls: Calls): Promise<{ [Index in keyof Calls]: number }> {
+  attemptAll<const Calls extends readonly FileCall[]>(calls: Calls): Promise<{ [Index in keyof Calls]: number }> {
     return makeCalls(calls, this.credentials, "go on") as never;
   }
 
   /** Charges `bytes` to the budget while `work` runs. Throws if the budget has no room. */
-  async holding<T>(bytes: number, work: () => Promise<T>): Promise<T> {
+  async withMemory<T>(bytes: number, work: () => Promise<T>): Promise<T> {
     this.budget.admit(bytes, "this file call");
     this.budget.add(bytes);
     try {
@@ -130,7 +130,7 @@ export class Place {
   }
 
   /** Opens a file, runs `work` with its descriptor, and closes it. */
-  async using<T>(open: FileCall, work: (fd: number) => Promise<T>): Promise<T> {
+  async withOpen<T>(open: FileCall, work: (fd: number) => Promise<T>): Promise<T> {
     const fd = await this.must(open);
     try {
       return await work(fd);

@@ -8,7 +8,7 @@ import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { Files } from "./files.ts";
 
-/** `acting` is called in place of the trip to a thread that acts on the files, and not of the one that looks at them. */
+/** `acting` replaces the table job that reads or creates the files, but not the earlier one that stats them. */
 const trips = vi.hoisted(() => ({ acting: undefined, single: 0 }));
 vi.mock("../../../packages/foundations/linux/src/file-rows.ts", async (original) => {
   const real = await original();
@@ -90,7 +90,7 @@ test("relative paths follow a workspace that was changed after the agent started
   expect([fs.readdirSync(workspace).sort(), contents()]).toEqual([["a", "b"], {}]);
 });
 
-test("each unusual write among them is dealt with as it is alone", async () => {
+test("an unusual write in a batch has the same effect as it has alone", async () => {
   const { batch, contents, at } = start();
   for (const name of ["old", "kept"]) fs.writeFileSync(at(name), "before", { mode: 0o600 });
   fs.symlinkSync("target", at("link"));
@@ -235,7 +235,7 @@ test("whole files are read with no call of their own, and each read is answered 
 test.each([
   ["grows", (path) => fs.appendFileSync(path, "er"), { size: 5n }],
   ["gets another time", (path) => fs.utimesSync(path, 1, 1), { modifiedAt: { seconds: 1n, nanos: 0 } }],
-])("a file that %s after it was looked at is read afresh", async (_, change, file) => {
+])("a file that %s between its stat and its read is read again", async (_, change, file) => {
   const { batch, at } = start();
   fs.writeFileSync(at("a"), "old");
   ageFiles();

@@ -97,6 +97,9 @@ async function openSession(vm: VM, request: Request, options: RunOptions): Promi
 }
 
 async function startDetached(vm: VM, request: Request, options: RunOptions): Promise<number> {
+  // The wait would be refused only after the start, and the failed command would leave the program running.
+  if (asksForReadiness(options) && !vm.info.capabilities.includes("ready"))
+    throw new Error('the backend lacks the capability "ready", so nothing was started');
   // A finished record in the answer does not prove a repeated id, since a new program may have exited that quickly.
   const repeated = request.id !== undefined && (await isKnown(vm, request.id));
   const handle = await start(vm, request, options);

@@ -45,7 +45,7 @@ func (m endsSharedAgent) Run() int {
 	return m.M.Run()
 }
 
-// An agent is the built one, on a Unix socket in a folder of its own.
+// An agent is a process of the built agent, listening on a Unix socket in its own folder.
 type agent struct {
 	dir, socket, target string
 	flags, addresses    []string
@@ -67,7 +67,7 @@ func ownAgent(t *testing.T, flags ...string) *agent {
 
 func (a *agent) start() {
 	a.process = exec.Command("node", append([]string{"--", agentFile, "--listen", a.target, "--workspace", a.dir + "/workspace"}, a.flags...)...)
-	// A panic runs no clean-up.
+	// A panic runs no clean-up, so have the kernel stop the agent when this process ends.
 	a.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	log := must(a.process.StderrPipe())
 	check(a.process.Start())
@@ -158,7 +158,7 @@ func sh(ctx context.Context, vm *guestwire.VM, line string, args ...string) *gue
 	return vm.Command(ctx, "sh", append([]string{"-c", line, "sh"}, args...)...)
 }
 
-// until relies on the test's own time limit.
+// until waits for a condition. It has no deadline, and relies on the test's own time limit.
 func until(condition func() bool) {
 	for !condition() {
 		time.Sleep(10 * time.Millisecond)
@@ -203,7 +203,7 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-// fails wants an Error that matches each target. A string must be in its message.
+// fails asserts that err is an Error that matches each target. A target that is a string must be in its message.
 func fails(t *testing.T, err error, targets ...any) *guestwire.Error {
 	t.Helper()
 	typed, ok := errors.AsType[*guestwire.Error](err)

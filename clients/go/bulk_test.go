@@ -10,7 +10,7 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// Whatever decodeInPlace takes, it must read as protobuf does.
+// Every message that decodeInPlace accepts must decode exactly as it does with the protobuf library.
 func FuzzDecodeInPlace(f *testing.F) {
 	payload := bytes.Repeat([]byte("bulk"), 10_000)
 	samples := []proto.Message{

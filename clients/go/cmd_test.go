@@ -16,7 +16,7 @@ import (
 	"guestwire.example/guestwire"
 )
 
-// tree leaves a child, and writes that one's pid to the file $1.
+// tree is a script that starts a child, and writes the child's pid to the file $1.
 const tree = `sleep 600 & echo $! > "$1"; wait`
 
 func randomBytes(size int) []byte {

@@ -9,7 +9,7 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// Any bytes are a protocol error, or a result with a true ending.
+// Any bytes must give either a protocol error or a result with a valid ending.
 func FuzzExecResponse(f *testing.F) {
 	for _, record := range []*pb.Execution{
 		nil,

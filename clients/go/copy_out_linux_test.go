@@ -13,7 +13,7 @@ import (
 func TestCopyOutLeavesEachFileItsOwnACL(t *testing.T) {
 	vm, ctx := connect(t)
 	from, to, other := t.TempDir(), t.TempDir(), t.TempDir()+"/other"
-	// As the kernel stores it: the owner and user 61234 may do everything, and the group nothing.
+	// An ACL in the kernel's binary form: the owner and user 61234 may do everything, and the group nothing.
 	const acl = "0200000001000700ffffffff0200070032ef000004000000ffffffff10000700ffffffff20000000ffffffff"
 	acls := map[string]string{"/plain": acl, "/linked": acl, "/running": acl, "/bare": ""}
 	check(exec.Command("cp", "/bin/sleep", to+"/running").Run())

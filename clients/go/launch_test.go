@@ -38,7 +38,7 @@ func init() {
 	}
 }
 
-// A tidyLauncher's guest is a background job, which ignores SIGINT. It talks while it tidies up, and that takes a moment.
+// A tidyLauncher's guest is a background job, which ignores SIGINT. Its cleanup prints output and takes a moment.
 type tidyLauncher struct{ dir string }
 
 func (l tidyLauncher) printing(target string) string {

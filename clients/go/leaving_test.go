@@ -16,7 +16,7 @@ import (
 func TestCloseDeliversTheInputOfADetachedCommand(t *testing.T) {
 	vm, ctx := connect(t)
 	count := t.TempDir() + "/count"
-	// It begins to read later than Close waits for other background work.
+	// The program starts to read only after the time that Close allows for other background work.
 	cmd := sh(ctx, vm, `sleep 2.5; wc -c > "$1"`, count)
 	cmd.Detached, cmd.Stdin = true, bytes.NewReader(make([]byte, 12<<20))
 	check(cmd.Start())

@@ -145,7 +145,7 @@ func TestSignalNamesAreTheGuests(t *testing.T) {
 	}
 	names := strings.Fields(string(must(sh(ctx, vm, "for n in $(seq 31); do kill -l $n; done").Output())))
 	for index, name := range names {
-		// Not every shell has a name for it.
+		// Not every shell knows the name of SIGSTKFLT.
 		if signal := guestwire.Signal(index + 1); signal != guestwire.SIGSTKFLT {
 			equal(t, signal.Name(), "SIG"+name)
 		}

@@ -155,7 +155,7 @@ func (p *peer) nextButPing() frame {
 	}
 }
 
-// settle returns the frames that the client sends until it has taken in all that it was sent.
+// settle sends a ping, and returns the frames that come before the pong. The client has then handled all earlier input.
 func (p *peer) settle() (before []frame) {
 	p.send(frame{kind: pingFrame})
 	for got := p.nextButPing(); got.kind != pongFrame; got = p.nextButPing() {

@@ -90,7 +90,7 @@ func agreeWithGit(t *testing.T, rounds uint64) {
 		}
 		for _, top := range []string{root, root + "/a"} {
 			wanted := strings.FieldsFunc(git(top, "ls-files", "-z", "--others", "--exclude-standard"), func(r rune) bool { return r == 0 })
-			// A top that is itself ignored is synced whole, which git has no word for.
+			// A top that is itself ignored is synced whole, so git's answer does not apply.
 			if top != root && len(wanted) == 0 {
 				continue
 			}
@@ -118,7 +118,7 @@ func TestManySmallFilesAreCopiedUnderLowLimits(t *testing.T) {
 	equal(t, *must(vm.Files.CopyOut(ctx, "tree/*", back, options)), guestwire.CopyResult{Entries: 300, Bytes: 299 * 300 * 50})
 	equal(t, describeTree(back)[1:], describeTree(from)[1:])
 
-	// Its size says 0, so it does not fit into the batch that it was meant for.
+	// This file reports a size of 0, so it turns out too large for the batch that was planned for it.
 	must(vm.Files.CopyIn(ctx, "/proc/version", "version", guestwire.CopyOptions{}))
 	must(vm.Files.CopyOut(ctx, "/proc/version", back, guestwire.CopyOptions{}))
 	for _, copied := range []string{agent.dir + "/workspace/version", back + "/version"} {

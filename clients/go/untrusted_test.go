@@ -219,7 +219,7 @@ func TestABackendThatIgnoresTheWindowIsHeldBack(t *testing.T) {
 		}
 	})
 	process := must(named(t, vm).Spawn())
-	// Each round trip gives the flood its chance to go on.
+	// Each round trip gives the flooding backend a chance to send more.
 	for before := uint64(1); before != sent.Load() && before < 64<<20; {
 		before = sent.Load()
 		for range 50 {

@@ -26,7 +26,7 @@ func h2c() *http.Protocols {
 	return protocols
 }
 
-// serve runs a server for each connection to a Unix socket, and returns that one's path.
+// serve runs server for each connection to a new Unix socket, and returns the socket's path.
 func serve(t *testing.T, server func(*net.UnixConn)) string {
 	dir := must(os.MkdirTemp("", "guestwire-test-"))
 	listener := must(net.Listen("unix", dir+"/s"))
@@ -186,7 +186,7 @@ func TestAfterTheAgentsCrash(t *testing.T) {
 	agent.end(syscall.SIGKILL)
 	os.Remove(agent.socket)
 	for range 2 {
-		// The socket is missing, and not the file.
+		// It is the socket that is missing, so the error must not say that the file does not exist.
 		equal(t, errors.Is(fails(t, errorOf(impatient.Files.Stat(ctx, "/")), guestwire.ErrUnavailable), fs.ErrNotExist), false)
 	}
 	agent.start()

@@ -45,7 +45,7 @@ class Agent:
 
 
 def until(condition):
-    """The test's own time limit bounds the wait."""
+    """Waits for a condition. It has no deadline, and relies on the test's own time limit."""
     while not (value := condition()):
         time.sleep(0.02)
     return value

@@ -198,7 +198,7 @@ def test_a_copy_out_leaves_each_file_its_own_acl(vm, tmp_path):
     make = """mkdir from to; for n in plain linked running bare; do echo new > from/$n; echo old > to/$n; done
         cat /bin/sleep > to/running; ln to/linked other"""
     subprocess.run(["sh", "-ec", make], cwd=tmp_path, check=True)
-    # As the kernel stores it: the owner and user 61234 may do everything, and the group nothing.
+    # An ACL in the kernel's binary form: the owner and user 61234 may do everything, and the group nothing.
     acl = bytes.fromhex("0200000001000700ffffffff0200070032ef000004000000ffffffff10000700ffffffff20000000ffffffff")
     to, names = tmp_path / "to", ("plain", "linked", "running")
     for name in names:

@@ -41,7 +41,7 @@ class Peer:
         self.frames = read_frames(self.source)
 
     def expect(self, *kinds):
-        """Returns the call's number and the payload of the last. A waiting client may ping between any two."""
+        """Reads frames of these kinds, skipping pings, and returns the call number and payload of the last."""
         frames = (each for each in self.frames if each[0] != PING or PING in kinds)
         got = [next(frames) for _ in kinds]
         assert [each[0] for each in got] == list(kinds)
@@ -54,7 +54,7 @@ class Peer:
         self.send(frame(DATA, number, data) + frame(END, number))
 
     def sends_nothing(self):
-        """The client answers a PING after all else that it has to send."""
+        """Waits until the client has sent everything, by a PING, which it answers after all else."""
         self.send(frame(PING))
         self.expect(PONG)
 

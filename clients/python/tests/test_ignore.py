@@ -1,4 +1,4 @@
-"""git itself says what is right."""
+"""Compares the ignore rules with git's own results."""
 
 import os
 import random

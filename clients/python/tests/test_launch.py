@@ -18,7 +18,7 @@ import guestwire
 from guestwire import aio
 from guestwire._guest_source import GuestSource, shell_exit_code
 
-# Its guest is a background job, which ignores SIGINT. It talks while it tidies up, and that takes a moment.
+# This launcher's guest is a background job, which ignores SIGINT. Its cleanup prints output and takes a moment.
 TIDY = """
 sleep 300 &
 trap 'echo tidying; echo tidying >&2; sleep 0.1; echo more; echo more >&2; echo yes >tidied; exit' INT

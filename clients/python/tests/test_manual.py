@@ -6,7 +6,7 @@ import guestwire
 
 
 def test_the_manuals_examples_work(agent, vm):
-    """One that needs more than a shell in the guest is marked `py`, and is left out."""
+    """Runs the manual's examples. One that needs more than a shell in the guest is marked `py`, and is left out."""
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert len(examples) > 5
     for example in examples:

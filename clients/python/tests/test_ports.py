@@ -11,7 +11,7 @@ DATA = os.urandom(12 << 20)
 
 @pytest.fixture
 def echo():
-    """It says goodbye after the end of its input, which only a half-closed connection can carry."""
+    """An echo server. It says goodbye after the end of its input, which needs a half-closed connection."""
 
     def handle(connection):
         while data := connection.recv(1 << 16):

@@ -95,7 +95,7 @@ def test_a_wrong_stream(backend, fails, events, code, words):
 
 
 def test_a_stream_that_ends_inside_a_message(backend, wire, fails):
-    """Over HTTP that may be a proxy's doing."""
+    """Over HTTP a proxy may have cut the answer short, so there it counts as a lost connection."""
     code, words = ("UNAVAILABLE", "ended before") if wire == "http2" else ("PROTOCOL_ERROR", "middle of a message")
     with backend(lambda call: call.answer([BEGUN, output(b"abc", 3)[:-1]], STREAM)) as vm, fails(code, words):
         vm.spawn(["true"], id="a").stdout.read()
@@ -162,7 +162,7 @@ def test_late_frames_of_a_cancelled_call_get_no_further_resets(backend):
 
     with backend(respond, on_reset=resets.append) as vm:
         vm.files.open("a").close()
-        # The second is read after anything that the first one's frames have caused.
+        # The second answer arrives after any reset that the first answer's frames have caused.
         vm.files.stat("a")
         vm.files.stat("a")
         assert resets == [reads[0].number]

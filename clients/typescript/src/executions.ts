@@ -1,4 +1,5 @@
 import { DEFAULT_LIMITS, ProcessService, SignalScope, statuses } from "@guestwire/protocol";
+import type { Signal } from "./api/handles.ts";
 import type {
   CallOptions,
   CancelOptions,
@@ -8,7 +9,7 @@ import type {
   WaitOptions,
 } from "./api/options.ts";
 import type { ExecutionRecord, OutputEvent, OutputPage } from "./api/records.ts";
-import type { Executions, Signal } from "./api/vm.ts";
+import type { Executions } from "./api/vm.ts";
 import { duration, whole, whole64, wholeMs } from "./convert/numbers.ts";
 import { checkFollows, isFinal, outputChunk, outputGap, toRecord } from "./convert/records.ts";
 import { choice, withoutUndefined } from "./convert/requests.ts";

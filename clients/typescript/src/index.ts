@@ -1,5 +1,6 @@
 export type { LinuxSignal } from "@guestwire/protocol";
 export type * from "./api/files.ts";
+export type * from "./api/handles.ts";
 export type * from "./api/options.ts";
 export type * from "./api/ports.ts";
 export type * from "./api/records.ts";

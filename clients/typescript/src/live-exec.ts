@@ -1,8 +1,9 @@
 // An `exec` with `onStdout` or `onStderr`. An Exec call gives no output before its end, and an observer can neither slow
 // a program nor be sure of every byte. So this one is an owned stream, to which the client applies an Exec's rules.
+
+import type { Child } from "./api/handles.ts";
 import type { ExecOptions, OutputCallback, SpawnOptions } from "./api/options.ts";
 import type { ExecResult, ExecutionRecord, OutputChunk, PartialResult } from "./api/records.ts";
-import type { Child } from "./api/vm.ts";
 import { Capture } from "./capture.ts";
 import { isFinal } from "./convert/records.ts";
 import { execRequest } from "./convert/requests.ts";

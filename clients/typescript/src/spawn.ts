@@ -1,7 +1,7 @@
 import { ProcessService } from "@guestwire/protocol";
 import { sendAbortable } from "./abort.ts";
+import type { Child, Terminal } from "./api/handles.ts";
 import type { AttachOptions, SpawnOptions, StreamSettings, TerminalOptions } from "./api/options.ts";
-import type { Child, Terminal } from "./api/vm.ts";
 import { whole } from "./convert/numbers.ts";
 import { isFinal } from "./convert/records.ts";
 import { choice, type SpawnInit, spawnRequest, toBytes } from "./convert/requests.ts";

@@ -152,7 +152,7 @@ describe("a stream", () => {
       });
     });
     await vm.spawn({ command: "true", id: "a" });
-    // Each round trip gives the flood its chance to go on.
+    // Each round trip gives the flooding backend a chance to send more.
     for (let before = -1; before < progress.bytes && progress.bytes < 64 * MiB; ) {
       before = progress.bytes;
       for (let trip = 0; trip < 20; trip++) await vm.refreshInfo();

@@ -1,5 +1,6 @@
 import { SystemService } from "@guestwire/protocol";
 import type { Files } from "./api/files.ts";
+import type { Child, Terminal } from "./api/handles.ts";
 import type {
   AttachOptions,
   CallOptions,
@@ -26,7 +27,7 @@ import type {
 import type { BackendInfo, Defaults, ExecResult } from "./api/records.ts";
 import type { Session, SessionInfo, SessionOptions } from "./api/sessions.ts";
 import type { GuestStats } from "./api/stats.ts";
-import type { Child, Executions, Terminal, VM } from "./api/vm.ts";
+import type { Executions, VM } from "./api/vm.ts";
 import { checkedMethods } from "./arguments/checks.ts";
 import { checkedFiles } from "./arguments/files.ts";
 import { checkedExecutions, VM_METHODS } from "./arguments/vm.ts";

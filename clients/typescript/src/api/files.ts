@@ -1,5 +1,5 @@
 import type { FileTypeName } from "@guestwire/protocol";
-import type { CallOptions } from "./options.ts";
+import type { FileOptions } from "./options.ts";
 import type { KeptInSync, SyncOptions, SyncResult } from "./sync.ts";
 import type { Watch, WatchOptions } from "./watch.ts";
 
@@ -47,14 +47,6 @@ export interface FoundFile extends FileInfo {
  * the whole list. The search starts only when you do one of the two.
  */
 export interface Found extends AsyncIterable<FoundFile>, Promise<FoundFile[]> {}
-
-export interface FileOptions extends CallOptions {
-  /**
-   * The user whose permissions apply to the call: a name or uid, with an optional ":group". Default: the user that
-   * commands run as.
-   */
-  user?: string;
-}
 
 export interface RangeOptions extends FileOptions {
   /** The byte offset at which to start reading. Default 0. */

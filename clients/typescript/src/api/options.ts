@@ -7,6 +7,14 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
+export interface FileOptions extends CallOptions {
+  /**
+   * The user whose permissions apply to the call: a name or uid, with an optional ":group". Default: the user that
+   * commands run as.
+   */
+  user?: string;
+}
+
 export type ConnectionEvent = { state: "lost"; error: VMError } | { state: "restored" };
 
 export interface ConnectOptions extends CallOptions {

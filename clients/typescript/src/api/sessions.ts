@@ -1,6 +1,6 @@
+import type { Child } from "./handles.ts";
 import type { CallOptions, ExecSettings, SpawnSettings } from "./options.ts";
 import type { ExecResult } from "./records.ts";
-import type { Child } from "./vm.ts";
 
 /**
  * Options for `vm.session`. If a session with this name is already open, the call joins it unchanged, and `cwd`, `env`

@@ -1,4 +1,4 @@
-import type { FileOptions } from "./files.ts";
+import type { FileOptions } from "./options.ts";
 
 export interface SyncOptions extends FileOptions {
   /** With "in", the default, the source is on the host and the destination in the guest. "out" is the reverse. */

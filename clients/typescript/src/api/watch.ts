@@ -1,5 +1,5 @@
 import type { FileEventTypeName } from "@guestwire/protocol";
-import type { FileOptions } from "./files.ts";
+import type { FileOptions } from "./options.ts";
 
 export interface WatchOptions extends FileOptions {
   /** Also watches every subfolder, including those that are created later. */

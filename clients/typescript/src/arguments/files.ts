@@ -1,4 +1,5 @@
-import type { FileAttributes, FileOptions, Files, RangeOptions } from "../api/files.ts";
+import type { FileAttributes, Files, RangeOptions } from "../api/files.ts";
+import type { FileOptions } from "../api/options.ts";
 import {
   accepting,
   boolean,

@@ -1,3 +1,4 @@
+import type { ExecutionHandle } from "../api/handles.ts";
 import type {
   AttachOptions,
   CallOptions,
@@ -29,7 +30,7 @@ import type {
   WaitOptions,
 } from "../api/options.ts";
 import type { Session, SessionOptions } from "../api/sessions.ts";
-import type { ExecutionHandle, Executions, VM } from "../api/vm.ts";
+import type { Executions, VM } from "../api/vm.ts";
 import {
   accepting,
   boolean,

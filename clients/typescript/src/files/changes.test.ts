@@ -47,7 +47,7 @@ describe.each([
 
   test("is answered by the next serving process", async () => {
     const { agent, ending } = await loseTheAnswer();
-    // Another call goes round the agent's threads, so the kill does not come during the change's last system call.
+    // Another call passes through the agent's threads, so the kill cannot hit the change's last system call.
     await (await open(agent.target)).files.setAttributes(".", {});
     await agent.crash();
     expect(await ending()).toBe("no failure");

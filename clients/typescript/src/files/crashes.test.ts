@@ -55,7 +55,7 @@ test.each([
   const contents = [randomBytes(300_000), randomBytes(500_000)];
   let doubts = 0;
 
-  // Nearly each of these would fail if it were made twice, and the next one if it were not made.
+  // Nearly every one of these changes fails if it is made twice, and makes the next one fail if it is not made.
   const changeAll = async (name, round) => {
     const [dir, content] = [join(agent.workspace, name), contents[round % 2]];
     const modifiedAt = new Date(round * 1000);
@@ -79,7 +79,8 @@ test.each([
   };
   const worker = (name) => (round) =>
     changeAll(name, round).catch((error) => {
-      // A kill can come between the start of a call's trace and the call, which the files cannot always show.
+      // A kill can come after a change was recorded as begun and before its system call. The files cannot always show
+      // that.
       if (!error.message.includes("may have been made")) throw error;
       doubts++;
       for (const folder of [agent.workspace, elsewhere])
@@ -116,7 +117,7 @@ test("appends and edits are made once", SLOW, async () => {
     });
   const logging = worker("log", (before, line) => files.write("log", line, { append: true }).then(() => before + line));
   await whileKilled(agent, KILLS / 2, [logging, editing("plain"), editing("linked")]);
-  // By itself, since kills at the pace of the others would use up the attempts that an upload gets.
+  // The upload runs alone, since kills at the pace of the other workers would use up its attempts.
   const uploading = worker("large", async (_, line) => {
     const content = line.repeat(Math.ceil((2.5 * MiB) / line.length));
     const { version } = await files.write("large", line);
@@ -156,7 +157,7 @@ test("uploads, copies of trees, reads and listings go on", SLOW, async () => {
     for await (const { name } of vm.files.entries(tree, { pageSize: 5 })) names.push(name);
     expect(names).toEqual(namesIn(tree));
   };
-  // Fewer kills than the times that a client begins an upload, since each may hit the same one.
+  // Each round has fewer kills than an upload has attempts, since every kill may hit the same upload.
   for (let left = KILLS; left > 0; left -= 6) await whileKilled(agent, 6, [upload, copy, read, list]);
   expect([namesIn(agent.workspace), (await vm.stats()).agent.uploads]).toEqual([[], 0]);
 });

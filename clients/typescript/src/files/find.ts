@@ -10,7 +10,8 @@ import {
   GlobError,
   Globs,
 } from "@guestwire/protocol";
-import type { FileOptions, FindOptions, Found, FoundFile, GuestPath } from "../api/files.ts";
+import type { FindOptions, Found, FoundFile, GuestPath } from "../api/files.ts";
+import type { FileOptions } from "../api/options.ts";
 import { isInside, pathFields, requireFileInfo, toFileInfo } from "../convert/files.ts";
 import { whole } from "../convert/numbers.ts";
 import { decodeText } from "../convert/text.ts";

@@ -6,6 +6,6 @@ const channelOf = (protocolRevision) => ({ info: { protocolRevision } });
 
 test("an agent that does not know addresses is never left to dial its loopback instead", () => {
   expect(() => endpointRequest(channelOf(1), address)).toThrow(expect.objectContaining({ code: "UNSUPPORTED" }));
-  // Should it have been replaced by one since, it finds no port in the request.
+  // If an older agent has replaced this one since, it must find no port in the request and refuse it.
   expect(endpointRequest(channelOf(2), address)).toEqual({ address });
 });

@@ -1,4 +1,5 @@
 import { ProcessService } from "@guestwire/protocol";
+import type { Child, ExecutionHandle, Signal, Terminal } from "../api/handles.ts";
 import type {
   CancelOptions,
   KillOptions,
@@ -9,7 +10,6 @@ import type {
 } from "../api/options.ts";
 import type { GuestPort } from "../api/ports.ts";
 import type { ExecutionRecord, OutputEvent, OutputGap, ProcessExit } from "../api/records.ts";
-import type { Child, ExecutionHandle, Signal, Terminal } from "../api/vm.ts";
 import { checkedMethods } from "../arguments/checks.ts";
 import { checkedExecutions, linesOptions, READY_METHODS } from "../arguments/vm.ts";
 import { whole } from "../convert/numbers.ts";

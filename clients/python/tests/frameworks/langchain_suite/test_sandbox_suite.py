@@ -29,7 +29,7 @@ OUTDATED = {
 class TestGuestwire(SandboxIntegrationTests):
     @pytest.fixture(autouse=True)
     def expect_outdated_tests_to_fail(self, request):
-        """They still run, and one that passes fails the run."""
+        """Marks the outdated tests as strict expected failures: they still run, and one that passes fails the run."""
         if (reason := OUTDATED.get(request.node.name)) and not deepagents.__version__.startswith("0.6."):
             request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 

@@ -25,7 +25,7 @@ const sh = (cwd, line) => execFileSync("sh", ["-ec", line], { cwd, encoding: "la
 const survey = (dir) => sh(dir, "find . -printf '%p %y %m %Ts %l\\n' | sort; find . -type f -exec cksum {} + | sort");
 
 const ACL = "system.posix_acl_access";
-/** As the kernel stores it: the owner and user 61234 may do everything, and the group nothing. */
+/** An ACL in the kernel's binary form: the owner and user 61234 may do everything, and the group nothing. */
 const ONE_MORE_USER = "0200000001000700ffffffff0200070032ef000004000000ffffffff10000700ffffffff20000000ffffffff";
 
 async function setAcl(path, name = ACL) {

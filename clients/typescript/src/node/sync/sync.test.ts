@@ -64,7 +64,7 @@ describe.each(["in", "out"])("%s", (direction) => {
   test("an edit at once after a sync is never missed", async () => {
     const [vm, from, to] = [await open(agent.target), folderForTest(), folderForTest()];
     for (let edit = 0; edit < 10; edit++) {
-      // Often in the same tick of the clock, and so with the same time.
+      // The two writes often fall in the same clock tick, and so give the files the same time.
       if (edit % 2 === 0) writeFileSync(join(to, "file"), "x");
       writeFileSync(join(from, "file"), String(edit));
       await vm.files.sync(from, to, { direction });

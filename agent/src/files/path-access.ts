@@ -8,20 +8,13 @@ import {
   makeCalls,
   SystemError,
 } from "@guestwire/linux";
-import type { ErrorCodeName, StatRequest } from "@guestwire/protocol";
+import { errorCodeOfErrno, type StatRequest } from "@guestwire/protocol";
 import type { Defaults } from "../defaults.ts";
 import { Fault, invalid, quote } from "../fault.ts";
 import { MAX_PATH_BYTES } from "../field-checks.ts";
 import type { Budget } from "../memory/budget.ts";
 import { toByteString, toText } from "./byte-strings.ts";
 import type { Progress, TracedStep } from "./progress.ts";
-
-const CODES: Record<string, ErrorCodeName> = {
-  ENOENT: "NOT_FOUND",
-  EEXIST: "ALREADY_EXISTS",
-  EACCES: "PERMISSION_DENIED",
-  EPERM: "PERMISSION_DENIED",
-};
 
 /** Each errno by name, negated, as a failed file call returns it. */
 export const FAILED = Object.fromEntries(
@@ -156,7 +149,7 @@ export class PathAccess {
 export function systemFault(action: string, path: string, result: number, reason?: string): Fault {
   const error = new SystemError(result, action);
   const message = `cannot ${action} ${quote(path)}: ${reason ?? error.reason} (${error.code})`;
-  return new Fault(CODES[error.code] ?? "IO_FAILED", message, { errno: error.code, path });
+  return new Fault(errorCodeOfErrno(error.code), message, { errno: error.code, path });
 }
 
 export function subjectOf(action: string, path: ByteString): string {

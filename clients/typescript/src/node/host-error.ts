@@ -1,12 +1,5 @@
-import type { ErrorCodeName } from "@guestwire/protocol";
+import { errorCodeOfErrno } from "@guestwire/protocol";
 import { VMError } from "../error.ts";
-
-const CODES: Record<string, ErrorCodeName> = {
-  ENOENT: "NOT_FOUND",
-  EEXIST: "ALREADY_EXISTS",
-  EACCES: "PERMISSION_DENIED",
-  EPERM: "PERMISSION_DENIED",
-};
 
 /** Converts a failed system call on the host to the VMError that the guest would give. Other errors are unchanged. */
 export function fromHostError(error: unknown): unknown {
@@ -14,7 +7,7 @@ export function fromHostError(error: unknown): unknown {
   if (error instanceof VMError || code === undefined || syscall === undefined) return error;
   const where = dest ?? path;
   return new VMError(
-    CODES[code] ?? "IO_FAILED",
+    errorCodeOfErrno(code),
     `on the host: ${message}`,
     { errno: code, ...(where && { path: where }) },
     { cause: error },

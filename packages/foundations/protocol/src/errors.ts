@@ -32,6 +32,18 @@ export const RPC_STATUS = {
   INTERNAL: "internal",
 } as const satisfies Record<ErrorCodeName, string>;
 
+const CODE_BY_ERRNO: Record<string, ErrorCodeName> = {
+  ENOENT: "NOT_FOUND",
+  EEXIST: "ALREADY_EXISTS",
+  EACCES: "PERMISSION_DENIED",
+  EPERM: "PERMISSION_DENIED",
+};
+
+/** The error code for a failed file operation, given the name of its errno. */
+export function errorCodeOfErrno(errno: string): ErrorCodeName {
+  return CODE_BY_ERRNO[errno] ?? "IO_FAILED";
+}
+
 /** An ErrorDetail as plain values, holding only what is known. errors.proto says what each one means. */
 export interface ErrorFacts {
   executionId?: string;

@@ -8,19 +8,22 @@ import (
 )
 
 const (
-	// Short of memory the window may be far smaller than the backend's limit says, so no batch waits for long.
+	// Acknowledgements are batched, but only for a moment. A backend that is short of memory may use a far smaller
+	// window than its limit says, and the program would then block until the batch left.
 	ackDelay         = 4 * time.Millisecond
 	maxAckBatchBytes = 512 << 10
-	// Once the stream is over, an acknowledgement only frees memory that abandonment would free later.
+	// After the stream has ended, an acknowledgement only frees memory that the backend would later free by itself. So
+	// it is not worth a long wait for a lost connection.
 	lastAckLimit = 3 * time.Second
 )
 
 // acks holds an owner's acknowledgements, which are cumulative and go in batches.
 type acks struct {
-	// cursor is all that the client is ready to acknowledge.
-	cursor, sent           int64
+	// The client is ready to acknowledge the log up to cursor, and has sent the acknowledgements up to sent.
+	cursor, sent int64
+	// delayed says that a batch timer is running, and sending that sendAcks is. last says that the stream is over.
 	delayed, sending, last bool
-	// lastLost says that the newest one may not have arrived.
+	// lastLost says that the newest acknowledgement may not have arrived.
 	lastLost bool
 }
 
@@ -57,13 +60,14 @@ func (p *Process) advanceAcks(cursor int64) {
 	}
 }
 
-// resendAcks takes the backend's word for what it has got, and sends the rest again.
+// resendAcks takes from a record how far the backend has got the acknowledgements, and sends any later one again.
 func (p *Process) resendAcks(acknowledged int64) {
 	p.acks.sent = acknowledged
 	p.flushAcks()
 }
 
-// finishAcks follows the stream's end: what that carried last may be lost, and whatever follows goes at once.
+// finishAcks is called when the stream is over, and its last acknowledgements may be lost. It sends them again, and
+// stops batching.
 func (p *Process) finishAcks(acknowledged int64) {
 	p.acks.last = true
 	p.resendAcks(acknowledged)
@@ -84,20 +88,20 @@ func (p *Process) ackRequest() *pb.AckRequest {
 	return &pb.AckRequest{Id: p.ID, InstanceId: p.instanceID, OwnerKey: p.ownerKey, OwnerEpoch: p.ownerEpoch, Cursor: uint64(p.acks.cursor)}
 }
 
-// sendAcks reports no failure, since the stream meets the same one.
+// sendAcks reports no failure, because the stream fails for the same reason and reports that.
 func (p *Process) sendAcks() {
 	ch := p.vm.channel
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.acksDue() {
-		uplink, request, limit := p.uplink, p.ackRequest(), ch.reconnect
+		attachCall, request, limit := p.attachCall, p.ackRequest(), ch.reconnect
 		if p.acks.sent = p.acks.cursor; p.acks.last {
 			limit = lastAckLimit
 		}
 		p.mu.Unlock()
 		var err error
-		if uplink != nil {
-			uplink.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Ack{Ack: &pb.AckRequest{Cursor: request.Cursor}}})
+		if attachCall != nil {
+			attachCall.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Ack{Ack: &pb.AckRequest{Cursor: request.Cursor}}})
 		} else {
 			_, err = call(ch.life, ch, ch.process.Ack, request, callOptions{retries: ch.retriesWithin(limit)})
 		}

@@ -34,13 +34,15 @@ var codeOfRPCStatus = map[connect.Code]Code{
 	connect.CodeUnauthenticated:    ErrUnauthenticated,
 	connect.CodeUnimplemented:      ErrUnsupported,
 	connect.CodeUnavailable:        ErrUnavailable,
-	// These are about the call. As ErrAborted or ErrTimedOut they would pass for news of the execution.
+	// Without a detail, these three say only that the call was given up. As ErrAborted or ErrTimedOut they would seem
+	// to say that the execution was stopped.
 	connect.CodeCanceled:         ErrUnavailable,
 	connect.CodeAborted:          ErrUnavailable,
 	connect.CodeDeadlineExceeded: ErrUnavailable,
 }
 
-// For a backend's own error whose code is newer than this client. That one is news of the execution.
+// For an error with a detail whose code is newer than this client. The backend itself sent that, so it is about the
+// execution. Rule 1.10 gives this table.
 var newerCodeOfRPCStatus = map[connect.Code]Code{
 	connect.CodeCanceled:         ErrInternal,
 	connect.CodeAborted:          ErrAborted,
@@ -54,8 +56,9 @@ var codeOfHTTPStatus = map[int]Code{
 	408: ErrUnavailable, 429: ErrUnavailable, 502: ErrUnavailable, 503: ErrUnavailable, 504: ErrUnavailable,
 }
 
-// An attempt is one try at a call. It travels in its context through the generated client to the wire beneath, and
-// there learns what Connect's errors do not tell: whether the request left, and whether the connection or the peer failed.
+// An attempt is one try at a call. It is passed in its context through the generated client to the wire beneath. There
+// it records what Connect's errors do not tell: whether the request left, and whether it was the connection or the
+// backend that failed.
 type attempt struct {
 	ctx context.Context
 	// fail ends the exchange. The first cause is the attempt's error.
@@ -87,7 +90,8 @@ type attemptKey struct{}
 
 func attemptOf(ctx context.Context) *attempt { return ctx.Value(attemptKey{}).(*attempt) }
 
-// begin makes an attempt that the backend may rightly hold for a while, and whose messages may hold that much data.
+// begin makes an attempt. hold is how long the backend may wait before it answers, and dataBytes is how much a message
+// may hold beside a record.
 func (r *retries) begin(ctx context.Context, hold time.Duration, dataBytes int64) *attempt {
 	ch := r.channel
 	a := &attempt{caller: ctx, channel: ch, retries: r, token: *ch.token.Load(), patience: ch.patience(hold), maxBytes: maxRecordBytes + dataBytes}
@@ -100,7 +104,8 @@ func (r *retries) begin(ctx context.Context, hold time.Duration, dataBytes int64
 	return a
 }
 
-// withoutDeadline keeps Connect from sending the deadline along, whose answer would race with the context's own end.
+// withoutDeadline keeps Connect from sending the context's deadline to the backend, whose error would race with the
+// context's own end.
 type withoutDeadline struct{ context.Context }
 
 func (withoutDeadline) Deadline() (time.Time, bool) { return time.Time{}, false }
@@ -118,7 +123,7 @@ func (a *attempt) authorization() string {
 	return "Bearer " + a.token
 }
 
-// heard gives the backend its full patience again.
+// heard restarts the attempt's time limit, since a part of the answer has arrived.
 func (a *attempt) heard() { a.overdue.Reset(a.patience) }
 
 func (a *attempt) lost(cause error) error {
@@ -146,7 +151,7 @@ func (a *attempt) explain(err error) *Error {
 	if explained.Code == ErrUnauthenticated && a.channel.adoptNewerToken(a.token) {
 		return newError(ErrUnavailable, "its token was replaced during the call")
 	}
-	// A backend that has never heard of the method cannot say what it lacks.
+	// A backend that does not know the method cannot name the missing capability, so the schema supplies it.
 	if needed := a.rules.capability; explained.Code == ErrUnsupported && explained.Capability == "" && needed != "" && !a.channel.has(needed) {
 		return lacking(needed)
 	}

@@ -13,7 +13,8 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// The limits of guestwire's own agent. A backend's word for its output limit is believed only up to that one's most.
+// The limits of guestwire's own agent. A backend is untrusted, so the output limit that it reports is capped at
+// maxOutputBytes.
 const (
 	defaultOutputBytes = 1 << 20
 	maxOutputBytes     = 64 << 20
@@ -133,7 +134,8 @@ func (c *Cmd) checkCapturable(taken bool) error {
 	return nil
 }
 
-// fitsOneCall is false where the caller takes part while the program runs.
+// fitsOneCall reports whether a single Exec call will do. It will not if input or output must be streamed while the
+// program runs.
 func (c *Cmd) fitsOneCall() bool {
 	if c.Stderr != nil || c.process != nil {
 		return false
@@ -145,7 +147,7 @@ func (c *Cmd) fitsOneCall() bool {
 	return c.Stdin == nil
 }
 
-// streamedOutput keeps the limits and defaults of a single call.
+// streamedOutput runs the command as a stream, and applies the limits and defaults of an Exec call itself.
 func (c *Cmd) streamedOutput() ([]byte, error) {
 	kept := &keptOutput{room: c.outputLimit(), overflow: c.overflowError()}
 	c.Stdout = keptStream{kept, &kept.stdout}
@@ -213,7 +215,8 @@ func toResult(response *pb.ExecResponse) (*Result, error) {
 	}
 	result := &Result{record, response.Stdout, response.Stderr, toCut(response.StdoutCut), toCut(response.StderrCut)}
 	received := int64(len(result.Stdout) + len(result.Stderr))
-	// The record also says Truncated when only an observer has missed something.
+	// The record also says Truncated if only an observer has missed some output. The byte count shows whether this
+	// answer is whole.
 	whole := record.Status == StatusExited && received == record.OutputBytes
 	record.Truncated = (record.Truncated && !whole) || result.StdoutCut != nil || result.StderrCut != nil
 	if record.Status == StatusExited && !record.Truncated && received < record.OutputBytes {

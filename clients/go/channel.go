@@ -17,16 +17,19 @@ import (
 )
 
 const (
-	// A short silence limit is about the connection. A busy guest may need longer for a call.
+	// A short silence limit is meant to find a dead connection quickly. A busy guest may still need this long to answer
+	// a call.
 	minPatience = 10 * time.Second
 	lingerLimit = 2 * time.Second
 	// One cut may be chance. A second suggests that the link cannot carry the whole answer.
 	cutAnswersBeforeParts = 2
-	// How long it may take to tell the backend of an ending that it would also notice by itself.
+	// How long the client tries to tell the backend that it has closed something, such as a watch. The backend would
+	// also notice that by itself.
 	farewellWait = 5 * time.Second
 )
 
-// A channel makes calls to one backend, and repeats them across lost connections.
+// A channel makes calls to one backend, and repeats them across lost connections. Each call has its own retries, which
+// decide whether it may be sent again. All calls share one recovery, which waits for the backend to answer again.
 type channel struct {
 	target             string
 	reconnect, silence time.Duration
@@ -48,7 +51,8 @@ type channel struct {
 	endLife context.CancelCauseFunc
 	info    atomic.Pointer[Info]
 	token   atomic.Pointer[string]
-	// nextToken is one that the backend is being given, and may already demand.
+	// nextToken is the new token in a Restored call that is under way. The backend may demand it before it answers that
+	// call.
 	nextToken atomic.Pointer[string]
 	// halfDuplex is set once a proxy turns out not to carry bidirectional calls.
 	halfDuplex atomic.Bool
@@ -59,7 +63,7 @@ type channel struct {
 }
 
 func newChannel(target, baseURL string, link *transport.Link, config Config) *channel {
-	// Without compression, what arrives bounds what is held.
+	// Compression is turned off, so that the size of a message on the wire bounds its size in memory.
 	options := connect.WithClientOptions(
 		connect.WithCodec(codec{}), connect.WithAcceptCompression("gzip", nil, nil), connect.WithInterceptors(newWireChooser(baseURL)),
 	)
@@ -108,11 +112,11 @@ func (ch *channel) probe(ctx context.Context) *Error {
 	if err != nil {
 		return a.explain(err)
 	}
-	ch.learn(info)
+	ch.updateInfo(info)
 	return nil
 }
 
-func (ch *channel) learn(info *Info) {
+func (ch *channel) updateInfo(info *Info) {
 	ch.info.Store(info)
 	ch.link.Private.Store(!ch.has("resume"))
 }
@@ -123,7 +127,7 @@ func (ch *channel) has(capability string) bool {
 
 func (ch *channel) limits() *pb.Limits { return ch.info.Load().GetLimits() }
 
-// heartbeat is how long a stream may rightly be silent.
+// heartbeat is the longest time for which a sound backend leaves a stream silent.
 func (ch *channel) heartbeat() time.Duration {
 	return min(reported(ch.limits().GetHeartbeatMs(), 15*time.Second), 10*time.Minute)
 }
@@ -133,7 +137,8 @@ func reported(ms uint32, usual time.Duration) time.Duration {
 	return cmp.Or(time.Duration(ms)*time.Millisecond, usual)
 }
 
-// patience is how long to bear with a call that the backend may hold. A dead connection shows sooner.
+// patience is the time limit for a call that the backend may hold for this long. A dead connection is noticed sooner,
+// by its silence.
 func (ch *channel) patience(hold time.Duration) time.Duration {
 	return hold + max(2*ch.silence, minPatience)
 }
@@ -145,7 +150,7 @@ func (ch *channel) adoptNewerToken(refused string) bool {
 }
 
 type callOptions struct {
-	// hold is how long the backend may rightly keep the call.
+	// hold is how long the backend may wait before it answers, as it does in a long poll.
 	hold time.Duration
 	// dataBytes is how much the answer may hold beside a record.
 	dataBytes int64

@@ -9,15 +9,17 @@ import (
 
 const maxChosenIDs = 4096
 
-// chosenIDs holds the instance under which this client first sent each of its latest chosen ids. A later start under one
-// of them names that instance, so a guest that has gone back to a snapshot refuses it where it would otherwise run it again.
+// chosenIDs remembers, for each of the latest ids that the application chose, the instance id under which it was first
+// sent. A later start under the same id names that instance. A guest that was restored from a snapshot, and has
+// forgotten the first run, then refuses the start and does not run it again.
 type chosenIDs struct {
 	mu        sync.Mutex
 	instances recent.Map[string]
 }
 
-// instanceFor returns the instance that the command's start is to name. If its id is a chosen one that is new, it also
-// returns the key for forget. An id is new again once the backend has started afresh.
+// instanceFor returns the instance id that the command's start must name. For a chosen id that is used for the first
+// time, it also returns the key for forget. The key includes first_instance_id, because an id is new again once the
+// backend has started afresh.
 func (c *chosenIDs) instanceFor(cmd *Cmd, info *Info) (instanceID, newKey string) {
 	instanceID = cmp.Or(cmd.InstanceID, info.GetInstanceId())
 	if cmd.ID == "" || info.GetFirstInstanceId() == "" {

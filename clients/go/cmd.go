@@ -259,7 +259,7 @@ func (c *Cmd) startCopies(settings streamSettings) {
 	for index, writer := range []io.Writer{c.Stdout, c.Stderr} {
 		if writer != nil && settings.wanted[index] {
 			c.copying.Go(func() {
-				reader := outputReader{p, &p.output.lanes[index]}
+				reader := outputReader{p, &p.output.queues[index]}
 				if _, err := reader.WriteTo(writer); err != nil {
 					reader.Close()
 					failed(err)

@@ -20,9 +20,9 @@ const (
 	maxUnconfirmedIDs = 65536
 )
 
-// confirmations tells the backend which endings have arrived, so that it need not keep them for a retry. The ids go in
-// batches, after the calls that they belong to have returned. A batch that fails is not worth a redial of its own: it is
-// sent again once the backend has answered some other call.
+// confirmations tells the backend which endings have arrived, so that it need not keep them for a retry. The ids are
+// sent in batches and in the background, so no command waits for a Confirm or fails with one. A batch that fails does
+// not make the client redial. It is sent again once the backend has answered some other call.
 type confirmations struct {
 	channel *channel
 
@@ -103,7 +103,7 @@ func (c *confirmations) sendBatch(ctx context.Context) {
 	c.mu.Lock()
 	c.sending = false
 	c.sent.notify()
-	// Any other refusal would only come again.
+	// After any other error the batch is dropped, since a repeat would be refused in the same way.
 	c.lastFailed = errors.Is(err, ErrUnavailable) || errors.Is(err, ErrAborted) || errors.Is(err, ErrQuotaExceeded)
 	if !c.lastFailed {
 		c.waiting = slices.Delete(c.waiting, 0, len(request.Ids))

@@ -8,11 +8,13 @@ import (
 	"time"
 )
 
-// How long closing waits for a program that does not read. A Stdin that gives nothing gets only lingerLimit.
+// How long closing waits for a program that does not read its input. If it is the Stdin reader that gives nothing,
+// closing waits only for lingerLimit.
 const inputStallLimit = 30 * time.Second
 
-// detachedInputs holds the copies of input to detached executions that are under way. Their caller may close the client
-// at once, and a program whose input stopped halfway would wait for the rest for ever. So closing waits for these.
+// detachedInputs holds the goroutines that are copying input to detached executions. The application may close the
+// client right after it has started a detached program. If the input then stopped halfway, the program would wait for
+// the rest for ever. So closing waits until this input has been delivered.
 type detachedInputs struct {
 	mu sync.Mutex
 	// Each channel is closed when its copy is over.

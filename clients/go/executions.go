@@ -15,7 +15,7 @@ import (
 const (
 	// How long a backend holds a call that waits, unless it is told.
 	defaultHold = 30 * time.Second
-	// The least time between two calls of a loop that got nowhere, should a backend not hold them.
+	// The pause before a loop calls again after no progress, in case the backend answers at once and does not wait.
 	pollPause     = 100 * time.Millisecond
 	maxKillGrace  = 10 * time.Minute
 	pageBytes     = 8 << 20
@@ -25,7 +25,8 @@ const (
 // Executions makes calls by id. A name may stand for an id: it means the active execution that has it, or else the newest.
 type Executions struct {
 	channel *channel
-	// With an instance, a forgotten id (ErrInterrupted) is told from an unknown one.
+	// With an instance id, the backend can tell an id that it has forgotten (ErrInterrupted) from one that was never
+	// used.
 	instanceID string
 	takesNames bool
 }
@@ -119,7 +120,8 @@ func (e Executions) wait(ctx context.Context, id string, untilExit bool) (*Recor
 	}
 	ch := e.channel
 	hold := min(defaultHold, reported(ch.limits().GetMaxWaitMs(), defaultHold))
-	// A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+	// A wait can outlast a restart or a restore. It names its instance, so that an execution which the backend has
+	// forgotten is ErrInterrupted and not ErrNotFound.
 	instanceID := cmp.Or(e.instanceID, ch.info.Load().GetInstanceId())
 	request := &pb.WaitRequest{Id: id, InstanceId: instanceID, WaitMs: wireMs(hold), UntilExit: untilExit}
 	for {
@@ -134,7 +136,7 @@ func (e Executions) wait(ctx context.Context, id string, untilExit bool) (*Recor
 	}
 }
 
-// Cancel stops the whole tree, and returns the final record. An unknown id is barred from starting.
+// Cancel stops the whole tree, and returns the final record. If the id is unknown, no later start under it will run.
 func (e Executions) Cancel(ctx context.Context, id string) (*Record, error) {
 	return e.CancelWith(ctx, id, CancelOptions{})
 }

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// Past this an execution is left to the backend, which frees it once its owner counts as gone.
+	// Past this count an execution is not remembered here. The backend frees it once its owner counts as gone.
 	maxHeldExecutions = 65536
-	// For the same reason, freeing is not worth a long wait for a guest that may be gone.
+	// Since the backend frees them in the end anyway, freeing is not worth a long wait for a guest that may be gone.
 	freeCallLimit = 15 * time.Second
 )
 

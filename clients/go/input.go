@@ -10,19 +10,29 @@ import (
 	"guestwire.example/guestwire/internal/bulk"
 )
 
+// This file sends a program's input.
+//
+// Each write carries its offset, and the backend skips the bytes that it already has, so a write is safe to repeat. The
+// client keeps every byte until the backend reports that it has accepted it. After a lost connection, it sends the rest
+// again from the offset in the new stream's record.
+//
+// Four offsets describe the state. "written" counts the bytes that the application has given, "sent" those that have
+// left on the present connection, and "accepted" those that the backend has reported. So accepted <= sent <= written.
+// "limit" is the backend's credit: the offset up to which it accepts input without waiting. Here "written" passes it by
+// one byte at most. A unary call sends that byte, and the backend holds the call until there is more credit.
+
 const (
 	inputPieceBytes     = 256 << 10
 	maxJoinedInputBytes = 64 << 10
-	// Every backend gives this much credit, so it may be written before the start.
+	// Every backend gives at least this much credit, so the application may write that much before the start.
 	minInputCredit = 256 << 10
-	// The most credit that is believed.
+	// The backend is untrusted, so no more credit than this is taken from it.
 	maxInputCredit = 64 << 20
 	// How long a write is repeated while the backend has no memory for it.
 	inputRoomWait = 2 * time.Minute
 )
 
-// input keeps each byte until the backend says that it has it, so that a new connection can send it again.
-// In offsets: accepted <= sent <= written <= limit + 1. The byte past the credit lets a unary call wait for more.
+// input is the state of a process's input.
 type input struct {
 	pieces                         []inputPiece
 	accepted, sent, written, limit int64
@@ -30,7 +40,8 @@ type input struct {
 	sendingFrom int64
 	// known is set once the backend has told its state.
 	known bool
-	// closing, endSent and ended are the end of input's steps.
+	// closing says that the application has ended the input, endSent that the end has left on the present connection,
+	// and ended that the backend has accepted it.
 	closing, endSent, ended bool
 	writing, sending        bool
 	failure                 *Error
@@ -46,7 +57,7 @@ type inputPiece struct {
 
 func (piece inputPiece) end() int64 { return piece.offset + int64(len(piece.data)) }
 
-// inputPosition says how far input has got, with its end as one more byte.
+// inputPosition says how much input the backend has. The end of input counts as one more byte.
 func inputPosition(offset int64, ended bool) int64 {
 	if ended {
 		return offset + 1
@@ -171,8 +182,8 @@ func (p *Process) inputError(code Code, problem string) *Error {
 // flushInput returns once the backend has all that its credit allows.
 func (p *Process) flushInput(ctx context.Context) error {
 	in := &p.input
-	// An Attach call tells of input only as it renews the credit, and a unary one tells at once.
-	p.uplink, p.redialling = nil, false
+	// An Attach call reports input only as it renews the credit, whereas a unary call is answered at once.
+	p.attachCall, p.redialling = nil, false
 	p.pumpInput()
 	goal := min(in.written, in.limit)
 	for in.failure == nil && in.position() < inputPosition(goal, in.closing && goal == in.written) {
@@ -183,13 +194,14 @@ func (p *Process) flushInput(ctx context.Context) error {
 	return nil
 }
 
-// restartInput follows a new stream: whatever the backend has not accepted is sent again.
+// restartInput is called when a new stream has begun. Whatever the backend has not accepted is sent again.
 func (p *Process) restartInput(state *pb.InputState) {
 	p.input.sent, p.input.endSent = p.input.accepted, false
 	p.updateInput(state)
 }
 
-// updateInput changes nothing for an older state, since answers and events may cross.
+// updateInput takes in what the backend reports. An answer and an event may overtake each other, so an older state
+// changes nothing.
 func (p *Process) updateInput(state *pb.InputState) {
 	in := &p.input
 	if in.failure != nil {
@@ -200,7 +212,8 @@ func (p *Process) updateInput(state *pb.InputState) {
 		return
 	}
 	offset := int64(min(state.Offset, maxCursor))
-	// Another caller may write to an execution with no owner, which does no harm while none of ours is under way.
+	// Any caller may write to an execution that has no owner. If none of our bytes are under way, we go on after
+	// theirs.
 	if offset > in.written && in.known && in.accepted < in.written {
 		p.failInput(p.inputError(ErrInvalidState, "is being written by another caller too"))
 		return
@@ -230,7 +243,7 @@ func (p *Process) inputDue() bool {
 	switch in := &p.input; {
 	case !in.known || in.failure != nil || in.ended || p.redialling:
 		return false
-	case p.uplink == nil:
+	case p.attachCall == nil:
 		return in.accepted < in.written || in.closing
 	default:
 		return in.sent < min(in.written, in.limit) || (in.closing && !in.endSent && in.sent == in.written)
@@ -248,7 +261,7 @@ func (p *Process) sendInput() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.inputDue() {
-		if p.uplink != nil {
+		if p.attachCall != nil {
 			p.sendInputOnStream()
 		} else {
 			p.sendInputByCall()
@@ -258,14 +271,14 @@ func (p *Process) sendInput() {
 }
 
 func (p *Process) sendInputOnStream() {
-	in, uplink := &p.input, p.uplink
+	in, attachCall := &p.input, p.attachCall
 	request := &pb.WriteInputRequest{Offset: new(uint64(in.sent)), Data: in.toSend(in.sent, min(in.written, in.limit))}
 	in.sent += int64(len(request.Data))
 	in.endSent = in.closing && in.sent == in.written
 	request.Eof = in.endSent
 	p.mu.Unlock()
 	defer p.mu.Lock()
-	uplink.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Input{Input: request}})
+	attachCall.send(&pb.AttachRequest{Kind: &pb.AttachRequest_Input{Input: request}})
 }
 
 func (p *Process) sendInputByCall() {

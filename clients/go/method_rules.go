@@ -34,7 +34,8 @@ func rulesOf(spec connect.Spec) methodRules {
 	return rules
 }
 
-// need is for a field that a backend without the capability would drop in silence.
+// need returns an error unless the backend has the capability. Call it before sending a field that such a backend would
+// silently ignore.
 func (ch *channel) need(capability string) error {
 	if ch.has(capability) {
 		return nil

@@ -12,12 +12,13 @@ import (
 )
 
 const (
-	// A stream with this much unread is full.
+	// With this many bytes of stdout or of stderr unread, the owner stops acknowledging.
 	fullBytes = 1 << 20
-	// What an event costs beside its bytes, so that a flood of tiny ones fills a buffer too.
+	// Each event counts as this many bytes more than its data, so that a flood of tiny events also fills a queue.
 	eventBytes     = 128
 	maxJoinedBytes = 32 << 10
-	// What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
+	// An owner may hold this much on top of the backend's window: a full buffer for each of the two streams, and the
+	// output that the program's pipes still held when it exited.
 	ownerSlackBytes    = 4 * fullBytes
 	defaultWindowBytes = 4 << 20
 	maxWindowBytes     = 64 << 20
@@ -35,7 +36,8 @@ const (
 	StreamGap Stream = "gap"
 )
 
-// An Event is a piece of an execution's log. Its bounds mean nothing, and may fall inside a character.
+// An Event is a piece of an execution's log. Pieces need not match the program's writes, and may end inside a
+// character.
 type Event struct {
 	Stream Stream
 	Data   []byte
@@ -49,7 +51,7 @@ type Event struct {
 
 	// buffer is what Data arrived in.
 	buffer []byte
-	// told is shared by the two copies of a gap.
+	// told says that OnGap has been called for this gap. The copies of a gap in the two queues share it.
 	told *atomic.Bool
 }
 
@@ -88,7 +90,7 @@ func checkFollows(cursor int64, size, end uint64) error {
 func (p *Process) Next(ctx context.Context) (Event, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stdout, stderr := &p.output.lanes[0], &p.output.lanes[1]
+	stdout, stderr := &p.output.queues[0], &p.output.queues[1]
 	for len(stdout.events)+len(stderr.events) == 0 {
 		if stdout.dropped && stderr.dropped {
 			return Event{}, io.EOF
@@ -105,7 +107,7 @@ func (p *Process) Next(ctx context.Context) (Event, error) {
 	if event.Stream == StreamGap && len(stderr.events) > 0 && stderr.events[0].told == event.told {
 		stderr.shift()
 	}
-	p.regulate()
+	p.updateFlowControl()
 	return event, nil
 }
 
@@ -120,9 +122,9 @@ func (p *Process) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return untilEOF(func() (Event, error) { return p.Next(ctx) })
 }
 
-// output holds what has arrived and is unread. A gap waits in both lanes, since it may hide bytes of either.
+// output holds what has arrived and is unread. A gap is put in both queues, since it may hide bytes of either stream.
 type output struct {
-	lanes [2]lane
+	queues [2]outputQueue
 	// The output before screenCursor has been replaced by a terminal's screen.
 	screenCursor int64
 	// ending is what readers get after the last event.
@@ -130,19 +132,19 @@ type output struct {
 	arrived, drained notifier
 }
 
-type lane struct {
-	events  []Event
-	weight  int
-	dropped bool
-	arrived notifier
+type outputQueue struct {
+	events    []Event
+	heldBytes int
+	dropped   bool
+	arrived   notifier
 }
 
-func (o *output) weight() int { return o.lanes[0].weight + o.lanes[1].weight }
+func (o *output) heldBytes() int { return o.queues[0].heldBytes + o.queues[1].heldBytes }
 
 func (o *output) wake() {
 	o.arrived.notify()
-	o.lanes[0].arrived.notify()
-	o.lanes[1].arrived.notify()
+	o.queues[0].arrived.notify()
+	o.queues[1].arrived.notify()
 }
 
 func (o *output) push(event Event) {
@@ -151,49 +153,49 @@ func (o *output) push(event Event) {
 		return
 	}
 	if event.Stream != StreamStderr {
-		o.lanes[0].push(event)
+		o.queues[0].push(event)
 	}
 	if event.Stream != StreamStdout {
-		o.lanes[1].push(event)
+		o.queues[1].push(event)
 	}
 	o.arrived.notify()
 }
 
-func (l *lane) push(event Event) {
-	if l.dropped {
+func (q *outputQueue) push(event Event) {
+	if q.dropped {
 		bulk.Recycle(event.buffer)
 		return
 	}
-	l.arrived.notify()
-	l.weight += len(event.Data)
-	if len(l.events) > 0 {
-		last := &l.events[len(l.events)-1]
+	q.arrived.notify()
+	q.heldBytes += len(event.Data)
+	if len(q.events) > 0 {
+		last := &q.events[len(q.events)-1]
 		adjoins := last.Stream == event.Stream && event.Stream != StreamGap && last.Cursor+int64(len(event.Data)) == event.Cursor
 		if adjoins && len(last.Data)+len(event.Data) <= maxJoinedBytes {
 			last.Data, last.Cursor = append(last.Data, event.Data...), event.Cursor
 			return
 		}
 	}
-	l.events = append(l.events, event)
-	l.weight += eventBytes
+	q.events = append(q.events, event)
+	q.heldBytes += eventBytes
 }
 
-func (l *lane) shift() Event {
-	event := l.events[0]
-	l.events[0] = Event{}
-	l.events = l.events[1:]
-	l.weight -= len(event.Data) + eventBytes
+func (q *outputQueue) shift() Event {
+	event := q.events[0]
+	q.events[0] = Event{}
+	q.events = q.events[1:]
+	q.heldBytes -= len(event.Data) + eventBytes
 	return event
 }
 
-func (p *Process) drop(l *lane) {
+func (p *Process) drop(q *outputQueue) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.events, l.weight, l.dropped = nil, 0, true
+	q.events, q.heldBytes, q.dropped = nil, 0, true
 	p.output.wake()
-	p.regulate()
-	if p.ownerKey == "" && p.output.lanes[0].dropped && p.output.lanes[1].dropped {
-		p.stopFeed(nil)
+	p.updateFlowControl()
+	if p.ownerKey == "" && p.output.queues[0].dropped && p.output.queues[1].dropped {
+		p.stopStreaming(nil)
 	}
 }
 
@@ -203,8 +205,8 @@ func (p *Process) awaitOutput(ctx context.Context, arrived *notifier) error {
 	if p.output.ending != nil {
 		return p.output.ending
 	}
-	if p.feed == nil && p.record != nil {
-		p.startFeed(&feed{retries: p.vm.channel.newRetries()})
+	if p.events == nil && p.record != nil {
+		p.startStreaming(&eventStream{retries: p.vm.channel.newRetries()})
 	}
 	return arrived.wait(ctx, &p.mu)
 }
@@ -214,13 +216,14 @@ func (p *Process) endOutput(ending error) {
 	p.output.wake()
 }
 
-// regulate follows every change in what is unread.
-func (p *Process) regulate() {
+// updateFlowControl runs after each change in the unread output. It acknowledges while there is room, and wakes a
+// paused stream.
+func (p *Process) updateFlowControl() {
 	o := &p.output
-	if o.weight() <= p.maxUnread() {
+	if o.heldBytes() <= p.maxUnread() {
 		o.drained.notify()
 	}
-	if !p.manualAck && p.failure == nil && max(o.lanes[0].weight, o.lanes[1].weight) < fullBytes {
+	if !p.manualAck && p.failure == nil && max(o.queues[0].heldBytes, o.queues[1].heldBytes) < fullBytes {
 		p.advanceAcks(p.received)
 	}
 }

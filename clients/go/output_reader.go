@@ -11,7 +11,7 @@ import (
 // An outputReader reads one of a process's two streams.
 type outputReader struct {
 	process *Process
-	lane    *lane
+	queue   *outputQueue
 }
 
 func (r outputReader) Read(into []byte) (n int, err error) {
@@ -20,20 +20,20 @@ func (r outputReader) Read(into []byte) (n int, err error) {
 	}
 	err = r.withData(func(first *Event) {
 		if n = copy(into, first.Data); n == len(first.Data) {
-			bulk.Recycle(r.lane.shift().buffer)
+			bulk.Recycle(r.queue.shift().buffer)
 		} else {
 			first.Data = first.Data[n:]
-			r.lane.weight -= n
+			r.queue.heldBytes -= n
 		}
 	})
 	return n, err
 }
 
-// WriteTo spares io.Copy a copy.
+// WriteTo lets io.Copy do without a buffer of its own.
 func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
 	for {
 		var event Event
-		if err := r.withData(func(*Event) { event = r.lane.shift() }); err == io.EOF {
+		if err := r.withData(func(*Event) { event = r.queue.shift() }); err == io.EOF {
 			return total, nil
 		} else if err != nil {
 			return total, err
@@ -47,27 +47,27 @@ func (r outputReader) WriteTo(writer io.Writer) (total int64, err error) {
 }
 
 func (r outputReader) Close() error {
-	r.process.drop(r.lane)
+	r.process.drop(r.queue)
 	return nil
 }
 
-// withData waits until the lane's first event has bytes, and lets take have them under the process's lock.
+// withData waits until the queue begins with an event that has bytes, and calls take with it under the process's lock.
 func (r outputReader) withData(take func(first *Event)) error {
-	p, l := r.process, r.lane
+	p, q := r.process, r.queue
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer p.regulate()
+	defer p.updateFlowControl()
 	for {
 		var err error
 		switch {
-		case l.dropped:
+		case q.dropped:
 			return io.ErrClosedPipe
-		case len(l.events) == 0:
-			err = p.awaitOutput(context.Background(), &l.arrived)
-		case l.events[0].Stream == StreamGap:
-			err = r.passGap(l.shift())
+		case len(q.events) == 0:
+			err = p.awaitOutput(context.Background(), &q.arrived)
+		case q.events[0].Stream == StreamGap:
+			err = r.passGap(q.shift())
 		default:
-			take(&l.events[0])
+			take(&q.events[0])
 			return nil
 		}
 		if err != nil {
@@ -78,7 +78,7 @@ func (r outputReader) withData(take func(first *Event)) error {
 
 func (r outputReader) passGap(gap Event) error {
 	p := r.process
-	p.regulate()
+	p.updateFlowControl()
 	if p.onGap != nil {
 		p.mu.Unlock()
 		defer p.mu.Lock()

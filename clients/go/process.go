@@ -10,9 +10,9 @@ import (
 
 // A Process is a handle on one execution. It is safe for concurrent use.
 //
-// An owner's handle receives all the time, and what holds the program back is acknowledgement. So unread output is
-// kept up to a few MiB, and then the program blocks: read both streams, or close the one that is not wanted. A handle
-// that owns nothing begins to receive at its first read, and slows nobody.
+// An owner's handle receives output all the time, and keeps up to a few MiB of it unread. Past that it stops
+// acknowledging, and the program blocks. So read both streams, or close the one that is not wanted. A handle that is
+// not the owner begins to receive at its first read, and never slows the program.
 type Process struct {
 	ID  string
 	Pid int
@@ -20,11 +20,12 @@ type Process struct {
 	vm *VM
 	// start is set if this handle started the execution.
 	start *start
-	// unwatch frees it from its command's context.
+	// unwatch keeps the end of the command's context from stopping the execution.
 	unwatch             func() bool
 	readOnly, manualAck bool
 	onGap               func(Event)
-	// fromHistory says that the caller asked for what history there is, so what came before that is no gap.
+	// fromHistory says that the application asked for whatever history is kept, so output that was dropped before that
+	// is not reported as a gap.
 	fromHistory bool
 	// active ends when the status is final, or will never be known.
 	active context.Context
@@ -37,21 +38,22 @@ type Process struct {
 	exit                 *Exit
 	// failure says why the ending will never be known.
 	failure error
-	// changed tells of the ending, and of whether a stream can bring it.
+	// changed is notified when the record or the exit changes, and when the stream stops or pauses.
 	changed notifier
 
-	feed *feed
-	// uplink is an open Attach call. Without one, input and acknowledgements go by unary calls, unless redialling.
-	uplink     *stream[pb.AttachRequest, pb.Event]
+	events *eventStream
+	// attachCall is an open Attach call. Without one, input and acknowledgements go as unary calls, or wait while
+	// redialling is set.
+	attachCall *stream[pb.AttachRequest, pb.Event]
 	redialling bool
 	received   int64
-	// hasReceived says that received is the end of output that was received, and not a place to skip to.
-	hasReceived bool
-	tail        tail
-	output      output
-	input       input
-	acks        acks
-	receipt     receipt
+	// hasReceived says that received is the end of output that has arrived, and not just a place to skip to.
+	hasReceived  bool
+	tail         receivedTail
+	output       output
+	input        input
+	acks         acks
+	confirmation pendingConfirmation
 }
 
 func (vm *VM) newProcess() *Process {
@@ -80,10 +82,10 @@ func (p *Process) Stdin() io.WriteCloser { return inputWriter{p} }
 
 // Stdout returns the program's output. A read returns io.EOF only at the true end. Close drops the rest, and the
 // program runs on. Use either the two streams or the events.
-func (p *Process) Stdout() io.ReadCloser { return outputReader{p, &p.output.lanes[0]} }
+func (p *Process) Stdout() io.ReadCloser { return outputReader{p, &p.output.queues[0]} }
 
 // Stderr is like Stdout.
-func (p *Process) Stderr() io.ReadCloser { return outputReader{p, &p.output.lanes[1]} }
+func (p *Process) Stderr() io.ReadCloser { return outputReader{p, &p.output.queues[1]} }
 
 // Wait returns the final record, whatever its status. The context ends only the wait.
 func (p *Process) Wait(ctx context.Context) (*Record, error) {
@@ -121,7 +123,7 @@ func (p *Process) Cancel(ctx context.Context) (*Record, error) {
 	if err == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.learn(record)
+		p.updateRecord(record)
 		p.noteResultGiven()
 	}
 	return record, err
@@ -131,8 +133,8 @@ func (p *Process) Cancel(ctx context.Context) (*Record, error) {
 // handle's output ends with what it has received. Waiting, Signal and Cancel still work.
 func (p *Process) Detach(ctx context.Context) error {
 	p.mu.Lock()
-	// First, since a redial after the detach would be refused as a replaced owner's.
-	p.stopFeed(nil)
+	// The stream is stopped first. If it were reopened after the detach, the backend would refuse it for its old epoch.
+	p.stopStreaming(nil)
 	p.endOutput(io.EOF)
 	err := p.flushInput(ctx)
 	p.failInput(p.inputError(ErrInvalidState, "cannot be written by a handle that was detached"))
@@ -162,16 +164,16 @@ func (p *Process) calls() Executions {
 
 func (p *Process) over() bool { return p.active.Err() != nil }
 
-// adopt takes a record that came by a unary call, in place of opening a stream.
-func (p *Process) adopt(response interface{ GetRecord() *pb.Execution }, err error) error {
+// useRecord takes the first record from a unary call, for a handle that opens no stream yet.
+func (p *Process) useRecord(response interface{ GetRecord() *pb.Execution }, err error) error {
 	if err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	record, err := p.identify(response.GetRecord())
+	record, err := p.checkRecord(response.GetRecord())
 	if err == nil {
-		p.learn(record)
+		p.updateRecord(record)
 		p.updateInput(response.GetRecord().Input)
 		// A pipe's reader may be waiting already, and can now open the stream.
 		p.output.wake()
@@ -179,10 +181,10 @@ func (p *Process) adopt(response interface{ GetRecord() *pb.Execution }, err err
 	return err
 }
 
-func (p *Process) learnNow(record *Record) {
+func (p *Process) lockAndUpdateRecord(record *Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.learn(record)
+	p.updateRecord(record)
 }
 
 // close ends everything with err, and sends the acknowledgements that are due.
@@ -196,7 +198,7 @@ func (p *Process) close(err error) {
 func (p *Process) awaitLastOutput(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.start != nil && p.ownerKey != "" && p.feed != nil && p.changed.wait(ctx, &p.mu) == nil {
+	for p.start != nil && p.ownerKey != "" && p.events != nil && p.changed.wait(ctx, &p.mu) == nil {
 	}
 }
 
@@ -207,17 +209,17 @@ func (p *Process) awaitEnding(ctx context.Context, untilExit bool) error {
 		if p.failure != nil {
 			return p.failure
 		}
-		if blind := p.feed == nil || p.feed.paused; blind && p.vm.channel.has("records") {
+		if notStreaming := p.events == nil || p.events.paused; notStreaming && p.vm.channel.has("records") {
 			if err := p.askForEnding(ctx, untilExit); err != nil {
 				return err
 			}
 			continue
 		}
-		if p.feed == nil {
+		if p.events == nil {
 			if p.output.ending != nil {
 				return &Error{Code: ErrUnsupported, Message: "this backend cannot wait for a detached handle", Capability: "records"}
 			}
-			p.startFeed(&feed{retries: p.vm.channel.newRetries()})
+			p.startStreaming(&eventStream{retries: p.vm.channel.newRetries()})
 		}
 		if err := p.changed.wait(ctx, &p.mu); err != nil {
 			return err
@@ -226,7 +228,7 @@ func (p *Process) awaitEnding(ctx context.Context, untilExit bool) error {
 	return nil
 }
 
-// askForEnding uses unary calls, which no unread output can hold up.
+// askForEnding fetches the ending with Wait calls. Unlike a stream, those are not held up by unread output.
 func (p *Process) askForEnding(ctx context.Context, untilExit bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -235,14 +237,14 @@ func (p *Process) askForEnding(ctx context.Context, untilExit bool) error {
 	record, err := p.calls().wait(ctx, p.ID, untilExit)
 	p.mu.Lock()
 	if err == nil {
-		p.learn(record)
+		p.updateRecord(record)
 	} else if !p.over() {
 		return err
 	}
 	return nil
 }
 
-func (p *Process) identify(message *pb.Execution) (*Record, error) {
+func (p *Process) checkRecord(message *pb.Execution) (*Record, error) {
 	record, err := toRecord(message)
 	if err != nil {
 		return nil, err
@@ -256,8 +258,8 @@ func (p *Process) identify(message *pb.Execution) (*Record, error) {
 	return record, nil
 }
 
-func (p *Process) learn(record *Record) {
-	// Calls may cross, and a final status is never taken back.
+func (p *Process) updateRecord(record *Record) {
+	// Answers may overtake each other, and a final record must not be replaced by an older, active one.
 	if p.record != nil && p.record.Final() && !record.Final() {
 		return
 	}
@@ -279,7 +281,7 @@ func (p *Process) fail(err error) {
 		p.failure = err
 	}
 	p.failInput(err)
-	p.stopFeed(err)
+	p.stopStreaming(err)
 	if p.record != nil {
 		p.finishAcks(p.record.Acknowledged)
 	}

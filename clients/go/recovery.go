@@ -8,18 +8,20 @@ import (
 	"time"
 )
 
-// recovery looks for the backend until it answers. However many calls are waiting, one of them searches.
+// recovery waits for a lost backend to come back, by calling Info until that is answered. However many calls are
+// waiting, only one of them searches at a time.
 type recovery struct {
 	probe func(context.Context) *Error
 	tell  func(error)
-	turn  chan struct{}
+	// The call that is searching holds the one slot of this channel.
+	turn chan struct{}
 	// finds counts the searches that succeeded.
 	finds     atomic.Uint64
 	lastError atomic.Pointer[Error]
 	isLost    atomic.Bool
 
 	mu sync.Mutex
-	// told is closed when the last news has been delivered.
+	// told is closed when the last notification has been delivered to tell.
 	told chan struct{}
 }
 
@@ -68,7 +70,8 @@ func (r *recovery) reached() {
 	}
 }
 
-// announce tells of a change in order, and on another goroutine, so that the listener may make calls.
+// announce calls tell when the connection is lost or is back. The calls keep their order, and run on another goroutine,
+// so that tell may use the client.
 func (r *recovery) announce(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

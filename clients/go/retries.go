@@ -12,15 +12,21 @@ import (
 const (
 	firstBackoff = 10 * time.Millisecond
 	maxBackoff   = time.Second
-	// A call that held this long had a working connection, as behind a proxy that cuts long calls.
-	heldLong   = time.Second
+	// An attempt that lasted this long had a working connection, as behind a proxy that cuts long calls. Its failure
+	// starts the time limit again.
+	heldLong = time.Second
+	// The call fails once this many attempts have gone unanswered on a connection that seems alive.
 	maxOverdue = 3
 	// After this many answers were cut short, a long attempt no longer restarts the time limit. On a slow link, an answer
 	// that is too large to get through would otherwise be asked for again for ever.
 	maxCutAnswers = 8
 )
 
-// retries decides whether one call is made again, and waits until it can be.
+// retries decides whether one call is sent again after a failure, and waits until the backend is back.
+//
+// Only ErrUnavailable is retried. A call is "in doubt" once an attempt has left the client and may have been carried
+// out. Such a call is repeated only if the schema says that this is safe, and the backend declares "resume". The time
+// limit counts from the first failure, and starts again whenever the call makes progress.
 type retries struct {
 	channel *channel
 	limit   time.Duration
@@ -35,8 +41,9 @@ type retries struct {
 	cutAnswers int
 
 	mu sync.Mutex
-	// sent is about the present attempt. doubt says that an earlier one may have been carried out.
-	sent, doubt, barred bool
+	// sent says that the present attempt has left, and doubt that an earlier one may have been carried out. withdrawn
+	// says that no attempt may leave.
+	sent, doubt, withdrawn bool
 }
 
 func (ch *channel) newRetries() *retries { return ch.retriesWithin(ch.reconnect) }
@@ -45,20 +52,21 @@ func (ch *channel) retriesWithin(limit time.Duration) *retries {
 	return &retries{channel: ch, limit: min(limit, ch.reconnect)}
 }
 
-// commit is asked just before a request leaves, and reports whether it may.
-func (r *retries) commit() bool {
+// markSent is called just before a request leaves. It returns false if the call was withdrawn, and the request must not
+// leave.
+func (r *retries) markSent() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sent = !r.barred
+	r.sent = !r.withdrawn
 	return r.sent
 }
 
-// bar reports whether nothing of the call has left the client. If so, nothing will.
-func (r *retries) bar() bool {
+// withdraw keeps the call from ever being sent, and returns true, if no part of it has left the client yet.
+func (r *retries) withdraw() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.barred = !r.sent && !r.doubt
-	return r.barred
+	r.withdrawn = !r.sent && !r.doubt
+	return r.withdrawn
 }
 
 func (r *retries) inDoubt() bool {
@@ -67,7 +75,7 @@ func (r *retries) inDoubt() bool {
 	return r.doubt
 }
 
-// answered keeps whatever fails from here on from saying that the call was not carried out.
+// answered notes that the backend has answered. From here on, no error may say that the call was not carried out.
 func (r *retries) answered() {
 	r.mu.Lock()
 	r.doubt = true
@@ -76,7 +84,7 @@ func (r *retries) answered() {
 	r.channel.confirmations.backendAnswered()
 }
 
-// progress makes the reconnect limit count afresh.
+// progress notes that the call has made progress, so the time limit starts again at the next failure.
 func (r *retries) progress() {
 	r.failingSince, r.failures, r.overdue = time.Time{}, 0, 0
 }
@@ -84,7 +92,7 @@ func (r *retries) progress() {
 // after returns nil when the call that failed should be made again.
 func (r *retries) after(ctx context.Context, failure error) error {
 	ch, err := r.channel, typed(failure)
-	sent := r.settle(err)
+	sent := r.finishAttempt(err)
 	if err.Code != ErrUnavailable {
 		return err
 	}
@@ -92,7 +100,7 @@ func (r *retries) after(ctx context.Context, failure error) error {
 		r.overdue++
 	}
 	if err.origin == fromDeadEnd || r.overdue >= maxOverdue || (r.inDoubt() && (r.once || !ch.has("resume"))) {
-		return r.gone(err, false)
+		return r.unavailable(err, false)
 	}
 
 	now := time.Now()
@@ -103,7 +111,7 @@ func (r *retries) after(ctx context.Context, failure error) error {
 	delay := backoff(r.failures)
 	left := r.limit - now.Sub(r.failingSince) - delay
 	if left <= 0 {
-		return r.gone(err, r.limit > 0)
+		return r.unavailable(err, r.limit > 0)
 	}
 	ch.recovery.lost(err)
 	if err := sleep(ctx, delay); err != nil {
@@ -115,14 +123,15 @@ func (r *retries) after(ctx context.Context, failure error) error {
 	case err == nil:
 		return nil
 	case err.Code == ErrUnavailable:
-		return r.gone(err, err.origin != fromDeadEnd)
+		return r.unavailable(err, err.origin != fromDeadEnd)
 	default:
 		return err
 	}
 }
 
-// settle closes the books on an attempt that failed, and reports whether it had left.
-func (r *retries) settle(err *Error) (sent bool) {
+// finishAttempt notes whether an attempt that failed leaves the call in doubt, and reports whether its request had
+// left.
+func (r *retries) finishAttempt(err *Error) (sent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	sent, r.sent = r.sent, false
@@ -133,7 +142,7 @@ func (r *retries) settle(err *Error) (sent bool) {
 	return sent
 }
 
-func (r *retries) gone(cause *Error, late bool) *Error {
+func (r *retries) unavailable(cause *Error, late bool) *Error {
 	message := "lost the connection to " + r.channel.target
 	if late && r.failures > 1 {
 		message += fmt.Sprint(" ", r.failures, " times, and the call made no progress within ", r.limit)
@@ -148,7 +157,8 @@ func (r *retries) gone(cause *Error, late bool) *Error {
 	return err
 }
 
-// backoff is the wait after a count of failures in a row: none after the first, and with jitter so that callers spread out.
+// backoff is the delay after this many failures in a row. There is none after the first. It has jitter, so that callers
+// do not all retry at once.
 func backoff(failures int) time.Duration {
 	if failures < 2 {
 		return 0

@@ -46,7 +46,7 @@ func (vm *VM) attachWithScreen(ctx context.Context, id string, options AttachOpt
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.output.beginWith(screen)
-	p.regulate()
+	p.updateFlowControl()
 	return p, nil
 }
 
@@ -64,9 +64,9 @@ func (ch *channel) screen(ctx context.Context, request *pb.GetScreenRequest) (Ev
 
 // beginWith replaces the output before the screen's cursor with the screen, even if that output has yet to arrive.
 func (o *output) beginWith(screen Event) {
-	stdout := &o.lanes[0]
+	stdout := &o.queues[0]
 	arrived := stdout.events
-	stdout.events, stdout.weight, o.screenCursor = nil, 0, screen.Cursor
+	stdout.events, stdout.heldBytes, o.screenCursor = nil, 0, screen.Cursor
 	if len(screen.Data) > 0 {
 		stdout.push(screen)
 	}

@@ -17,7 +17,8 @@ type streamSettings struct {
 	terminal *pb.Terminal
 }
 
-// AttachOptions says how to join an execution. The zero value owns a detached one, and reads from the beginning.
+// AttachOptions says how to join an execution. With the zero value, the caller becomes the owner of a detached
+// execution, and reads from the beginning.
 type AttachOptions struct {
 	// Cursor is where in the log to begin.
 	Cursor int64
@@ -60,7 +61,7 @@ func (c *Cmd) start(settings streamSettings) error {
 	p := c.process
 	for index, wanted := range settings.wanted {
 		if !wanted {
-			p.drop(&p.output.lanes[index])
+			p.drop(&p.output.queues[index])
 		}
 	}
 	if err := c.launch(p, settings); err != nil {
@@ -89,9 +90,9 @@ func (c *Cmd) launch(p *Process, settings streamSettings) error {
 		p.start, p.manualAck, p.onGap = st, c.ManualAck, c.OnGap
 		p.mu.Unlock()
 		if !c.Detached {
-			return p.open(ctx, &feed{spawn: request, retries: st.retries})
+			return p.open(ctx, &eventStream{spawn: request, retries: st.retries})
 		}
-		return p.adopt(call(ctx, ch, ch.process.Spawn, request, callOptions{retries: st.retries}))
+		return p.useRecord(call(ctx, ch, ch.process.Spawn, request, callOptions{retries: st.retries}))
 	})
 }
 
@@ -124,11 +125,12 @@ func (c *Cmd) spawnRequest(settings streamSettings) (*pb.SpawnRequest, error) {
 	return request, nil
 }
 
-// stopWithContext lasts until the status is final, or the process is detached.
+// stopWithContext stops the execution when the command's context ends, unless the status is final or the process is
+// detached by then.
 func (p *Process) stopWithContext(cmd *Cmd) {
 	p.unwatch = context.AfterFunc(cmd.ctx, func() {
 		if record, err := p.start.stop(cmd); record != nil {
-			p.learnNow(record)
+			p.lockAndUpdateRecord(record)
 		} else {
 			p.close(err.about(p.ID, StartedYes))
 		}
@@ -157,10 +159,10 @@ func (vm *VM) attach(ctx context.Context, id string, options AttachOptions) (*Pr
 	p.readOnly, p.manualAck, p.onGap = options.ReadOnly, options.ManualAck, options.OnGap
 	var err error
 	if options.ReadOnly {
-		err = p.adopt(p.calls().get(ctx, id))
+		err = p.useRecord(p.calls().get(ctx, id))
 	} else {
 		p.ownerKey = cmp.Or(options.OwnerKey, rand.Text())
-		err = p.open(ctx, &feed{takeover: options.Takeover, retries: vm.channel.newRetries()})
+		err = p.open(ctx, &eventStream{takeover: options.Takeover, retries: vm.channel.newRetries()})
 	}
 	if err != nil {
 		p.close(err)

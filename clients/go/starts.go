@@ -14,8 +14,17 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
+// This file runs each start at most once.
+//
+// Every start carries an id and the instance id that the client expects. If its answer is lost, the same request is
+// sent again. A backend that knows the id joins the first run, and a backend with another instance id refuses it. So a
+// repeat never runs the program a second time.
+//
+// The client also remembers each start that may still be running, or may have left children, so that Dispose can stop
+// it.
+
 const (
-	sweepInterval = 4096
+	pruneInterval = 4096
 	cancelsAtOnce = 256
 )
 
@@ -29,19 +38,20 @@ type start struct {
 	ownerKey string
 }
 
-// starts runs each start exactly once, and remembers those that may still need stopping.
+// starts holds the starts of one VM.
 type starts struct {
 	channel *channel
 	chosen  chosenIDs
 
 	mu sync.Mutex
-	// live is true for one that has ended and left children.
+	// live has the starts that Dispose must stop. The value is true for one that has ended and may have left children.
 	live     map[*start]bool
-	sweepAt  int
+	pruneAt  int
 	disposed bool
 }
 
-// run calls send, whose context ends only where waiting for the answer has become useless.
+// run makes the start by calling send. The context that send gets ends only when waiting for the answer has become
+// useless.
 func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 	for first := true; ; first = false {
 		instanceID, newKey := s.chosen.instanceFor(cmd, s.channel.info.Load())
@@ -58,7 +68,7 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 		}
 		switch {
 		case err.Record != nil:
-			// The stop has told st.ended how it stands.
+			// stop has already given the final record to st.ended.
 		case isEnding(err) && err.Started == StartedYes:
 			st.mayHaveLeftChildren()
 		case !inDoubt || err.Started == StartedNo:
@@ -68,7 +78,8 @@ func (s *starts) run(cmd *Cmd, send func(context.Context, *start) error) error {
 			s.chosen.forget(newKey)
 		}
 		if err.Code == ErrInterrupted && s.channel.refreshInfo(cmd.ctx) == nil {
-			// An id made here, sent once and refused, never ran: the instance had changed before this call was made.
+			// A generated id that was sent only once, and was refused, never ran: the instance id had changed before
+			// the call was made. So the command can be started again, under a new id and the new instance id.
 			neverRan := !inDoubt && err.Started != StartedYes && s.channel.info.Load().GetInstanceId() != st.calls.instanceID
 			if first && neverRan && cmd.ID == "" && cmd.InstanceID == "" {
 				continue
@@ -97,8 +108,9 @@ func isEnding(err *Error) bool {
 	return err.Code == ErrStartFailed || (err.Code == ErrAborted && err.Started == StartedNo)
 }
 
-// sendStoppable answers the end of the command's context with Cancel, which also bars a start that has yet to arrive.
-// The call itself stays open: it brings the output so far, and a reset would count against the connection.
+// sendStoppable calls send, and sends Cancel if the command's context ends meanwhile. Cancel also keeps a start that
+// has not arrived yet from running. The start's own call stays open, because it brings the output so far, and because a
+// server allows only a limited rate of resets.
 func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) error) error {
 	if cmd.ctx.Err() != nil {
 		return aborted(cmd.ctx)
@@ -108,13 +120,13 @@ func (st *start) sendStoppable(cmd *Cmd, send func(context.Context, *start) erro
 	stopped := make(chan error, 1)
 	unwatch := context.AfterFunc(cmd.ctx, func() {
 		err := aborted(cmd.ctx)
-		if !st.retries.bar() {
+		if !st.retries.withdraw() {
 			_, err = st.stop(cmd)
 		}
 		if err.Record == nil {
 			giveUp(clientCause{err})
 		} else {
-			// Its answer is due now, and is awaited as any call's is.
+			// The execution has stopped, so the start's answer is due. It gets the time limit of an ordinary call.
 			patience := orDefault(cmd.WaitDelay, st.starts.channel.patience(0))
 			overdue := time.AfterFunc(patience, func() { giveUp(clientCause{err}) })
 			context.AfterFunc(ctx, func() { overdue.Stop() })
@@ -139,7 +151,7 @@ func (st *start) stop(cmd *Cmd) (*Record, *Error) {
 	err := aborted(cmd.ctx)
 	var record *Record
 	done := make(chan error, 1)
-	// It goes on after WaitDelay.
+	// The Cancel runs in the background, so that it goes on after WaitDelay has passed.
 	st.starts.channel.linger(func() {
 		var failure error
 		if record, failure = st.calls.Cancel(context.WithoutCancel(cmd.ctx), st.id); failure == nil {
@@ -168,7 +180,7 @@ func (s *starts) begin(cmd *Cmd, instanceID string) (*start, error) {
 		calls:   Executions{channel: ch, instanceID: instanceID},
 		retries: ch.retriesWithin(ch.idMemory()),
 	}
-	// A backend of revision 2 remembers a chosen id until the guest reboots.
+	// From revision 2 on, a backend remembers a chosen id until the guest reboots, so such an id needs no guard.
 	if cmd.ID == "" || cmd.GeneratedID || ch.info.Load().GetProtocolRevision() < 2 {
 		st.retries.beforeRepeat = st.guardAgainstLateRepeat()
 	}
@@ -180,15 +192,16 @@ func (s *starts) begin(cmd *Cmd, instanceID string) (*start, error) {
 	if !cmd.Detached {
 		s.live[st] = false
 	}
-	if len(s.live) >= s.sweepAt {
-		s.sweepAt = math.MaxInt
-		go s.sweep(maps.Clone(s.live))
+	if len(s.live) >= s.pruneAt {
+		s.pruneAt = math.MaxInt
+		go s.pruneSurvivors(maps.Clone(s.live))
 	}
 	return st, nil
 }
 
-// guardAgainstLateRepeat lets a late repeat go only once the backend has shown that it still knows the id. One that
-// came after it had forgotten the id, as when the host has slept or this process was stopped, would run again.
+// guardAgainstLateRepeat returns a check to run before each repeat of the start. A repeat that arrives after the
+// backend has forgotten the id would run again, as when the host has slept or this process was stopped. So a late
+// repeat is sent only once a Get has shown that the backend still knows the id.
 func (st *start) guardAgainstLateRepeat() func(context.Context) error {
 	// Round(0) leaves only the wall clock, since the monotonic one stands still while the host sleeps.
 	knownAt := time.Now().Round(0)
@@ -242,8 +255,8 @@ func (st *start) forget() {
 	delete(st.starts.live, st)
 }
 
-// sweep asks about survivors, since nothing tells the client when they end.
-func (s *starts) sweep(live map[*start]bool) {
+// pruneSurvivors asks which surviving children have ended, to keep the list short. Nothing else would tell the client.
+func (s *starts) pruneSurvivors(live map[*start]bool) {
 	for st, ended := range live {
 		if !ended {
 			continue
@@ -258,7 +271,7 @@ func (s *starts) sweep(live map[*start]bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sweepAt = len(s.live) + sweepInterval
+	s.pruneAt = len(s.live) + pruneInterval
 }
 
 // A stoppedStart has the final record of a start, and the first fields of an Ack by its owner.

@@ -62,8 +62,8 @@ func openDuplex[Request, Response any](
 	}}
 }
 
-// next returns neither a message nor an error at the call's orderly end. Patience runs only while it waits. The
-// message's data is good until the following next, or for good after takeLent.
+// next returns neither a message nor an error when the call has ended with success. The time limit runs only while it
+// waits. The message's data is valid until the following call of next, or for ever after takeLent.
 func (s *stream[Request, Response]) next() (*Response, error) {
 	s.read.Store(0)
 	message, err := s.receive()
@@ -74,14 +74,15 @@ func (s *stream[Request, Response]) next() (*Response, error) {
 	return message, nil
 }
 
-// send reports no error, since next meets the same one.
+// send returns no error, because next fails for the same reason and reports that.
 func (s *stream[Request, Response]) send(request *Request) (ok bool) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	return s.duplex.Send(request) == nil
 }
 
-// awaitEnd follows the last message. Leaving before the call's end would reset it, and HTTP/2 allows few resets.
+// awaitEnd waits for the backend to end the call after its last message. Leaving sooner would reset the call, and an
+// HTTP/2 server allows only a limited rate of resets.
 func (s *stream[Request, Response]) awaitEnd() {
 	defer time.AfterFunc(streamEndWait, s.end).Stop()
 	s.next()

@@ -58,7 +58,7 @@ func (vm *VM) RefreshInfo(ctx context.Context) (*Info, error) {
 func (ch *channel) refreshInfo(ctx context.Context) error {
 	info, err := call(ctx, ch, ch.system.Info, &pb.InfoRequest{}, callOptions{})
 	if err == nil {
-		ch.learn(info)
+		ch.updateInfo(info)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (vm *VM) SetDefaults(ctx context.Context, change DefaultsChange) (*Defaults
 	}
 	info := vm.Info()
 	info.Defaults = proto.CloneOf(response.Defaults)
-	vm.channel.learn(info)
+	vm.channel.updateInfo(info)
 	return response.Defaults, nil
 }
 

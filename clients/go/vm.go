@@ -66,8 +66,8 @@ type VM struct {
 	launched *launchedGuest
 
 	mu sync.Mutex
-	// followed holds the processes with an open stream.
-	followed map[*Process]bool
+	// streaming holds the processes with an open stream.
+	streaming map[*Process]bool
 }
 
 // Connect is [Config.Connect] with the default settings.
@@ -108,8 +108,8 @@ func (c Config) Connect(ctx context.Context, target string) (*VM, error) {
 		Executions: Executions{channel: ch, takesNames: true},
 		Files:      Files{channel: ch},
 		channel:    ch,
-		starts:     starts{channel: ch, live: map[*start]bool{}, sweepAt: sweepInterval},
-		followed:   map[*Process]bool{},
+		starts:     starts{channel: ch, live: map[*start]bool{}, pruneAt: pruneInterval},
+		streaming:  map[*Process]bool{},
 	}, nil
 }
 
@@ -147,7 +147,7 @@ func (vm *VM) close(ctx context.Context) (err error) {
 		err = vm.detachedInputs.deliver(ctx)
 		vm.channel.subscriptions.endAll(context.WithoutCancel(ctx))
 		reason := vm.channel.closedByCaller()
-		for _, process := range vm.followedNow() {
+		for _, process := range vm.streamingNow() {
 			process.close(reason)
 		}
 		vm.channel.close(reason)
@@ -201,23 +201,23 @@ func (vm *VM) stopAndFreeAll(ctx context.Context) error {
 func (vm *VM) awaitLastOutput(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lastOutputWait)
 	defer cancel()
-	for _, process := range vm.followedNow() {
+	for _, process := range vm.streamingNow() {
 		process.awaitLastOutput(ctx)
 	}
 }
 
-func (vm *VM) followedNow() []*Process {
+func (vm *VM) streamingNow() []*Process {
 	vm.mu.Lock()
 	defer vm.mu.Unlock()
-	return slices.Collect(maps.Keys(vm.followed))
+	return slices.Collect(maps.Keys(vm.streaming))
 }
 
-func (vm *VM) setFollowed(process *Process, followed bool) {
+func (vm *VM) setStreaming(process *Process, streaming bool) {
 	vm.mu.Lock()
 	defer vm.mu.Unlock()
-	if followed {
-		vm.followed[process] = true
+	if streaming {
+		vm.streaming[process] = true
 	} else {
-		delete(vm.followed, process)
+		delete(vm.streaming, process)
 	}
 }

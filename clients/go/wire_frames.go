@@ -24,7 +24,7 @@ func newFramesCall(a *attempt, basePath string, spec connect.Spec) framesCall {
 		Path:            basePath + spec.Procedure,
 		Authorization:   a.authorization(),
 		MaxMessageBytes: a.maxBytes,
-		MayLeave:        a.retries.commit,
+		MayLeave:        a.retries.markSent,
 		OnProgress:      a.heard,
 	})}
 }

@@ -11,7 +11,7 @@ type httpClient struct{}
 
 func (httpClient) Do(request *http.Request) (*http.Response, error) {
 	a := attemptOf(request.Context())
-	if !a.retries.commit() {
+	if !a.retries.markSent() {
 		return nil, a.lost(context.Canceled)
 	}
 	if a.token != "" {

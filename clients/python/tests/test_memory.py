@@ -73,7 +73,17 @@ def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
                 await use(vm)
             grown = census() - before
         # What is left belongs to the connection in use, and to acknowledgements and confirmations on their way.
-        kinds = ("Session", "Exchange", "Call", "Stream", "Follower", "Claim", "Start", "LinkError", "ConnectError")
+        kinds = (
+            "Session",
+            "Exchange",
+            "Call",
+            "Stream",
+            "RemoteExecution",
+            "PendingConfirmation",
+            "Start",
+            "LinkError",
+            "ConnectError",
+        )
         assert {kind: grown[kind] for kind in kinds if grown[kind] > 8} == {}
 
     with serving(lambda connection: relay(connection, agent.socket, 5500, lambda: cuts.append(1))) as path:

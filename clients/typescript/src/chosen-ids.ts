@@ -3,8 +3,9 @@ import type { BackendInfo } from "./api/records.ts";
 const MAX_REMEMBERED = 4096;
 
 /**
- * The instance under which this client first sent each of its latest chosen ids. A later start under one of them names
- * that instance, so a guest that has gone back to a snapshot refuses it where it would otherwise run it again.
+ * Remembers, for each of the latest ids that the application chose, the instance id under which it was first sent. A
+ * later start under the same id names that instance. A guest that was restored from a snapshot, and has forgotten the
+ * first run, then refuses the start and does not run it again.
  */
 export class ChosenIds {
   readonly #instances = new Map<string, string>();
@@ -23,7 +24,10 @@ export class ChosenIds {
   }
 }
 
-/** An id is new again once the backend has started afresh. There is no key if the backend does not say when that is. */
+/**
+ * The key includes `first_instance_id`, because an id is new again once the backend has started afresh. There is no key
+ * if the backend does not report that.
+ */
 export function keyOf(chosenId: string | undefined, { firstInstanceId }: BackendInfo): string | undefined {
   return chosenId === undefined || firstInstanceId === "" ? undefined : `${firstInstanceId}/${chosenId}`;
 }

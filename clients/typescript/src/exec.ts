@@ -14,7 +14,7 @@ import type { Channel } from "./wire/channel.ts";
 export async function exec(channel: Channel, starts: Starts, options: ExecOptions): Promise<ExecResult> {
   const request = execRequest(options);
   const expectation = expectationOf(channel, options);
-  // A backend that does not know `no_timeout` then waits as long as it can.
+  // A backend that does not know `no_timeout` ignores it, so the request also has the longest timeout that is allowed.
   if (request.noTimeout) request.timeoutMs = channel.limit("maxTimeoutMs");
   request.willConfirm = channel.has("confirm");
   const holdMs = (options.timeoutMs ?? channel.limit("execTimeoutMs")) + (request.killGraceMs ?? 0);
@@ -38,7 +38,7 @@ export async function exec(channel: Channel, starts: Starts, options: ExecOption
 }
 
 export function expectationOf(channel: Channel, options: ExecOptions): Expectation {
-  // The backend's word for its default is believed only up to the most that the protocol's own agent allows.
+  // The backend is untrusted, so its default limit is capped at the largest that guestwire's own agent allows.
   const maxOutputBytes =
     options.maxOutputBytes ?? Math.min(channel.limit("execOutputBytes"), DEFAULT_LIMITS.maxExecOutputBytes);
   return { title: titleOf(options), maxOutputBytes, mayTruncate: options.onOverflow === "truncate" };
@@ -49,7 +49,8 @@ function toResult(answer: ExecResponse): PartialResult {
   const record = toRecord(answer.record);
   if (!isFinal(record)) throw brokenReply(`it answered Exec while the status was ${record.status}`);
   const received = stdout.length + stderr.length;
-  // The record also says `truncated` when only an observer has missed something.
+  // The record also says `truncated` if only an observer has missed some output. The byte count shows whether this
+  // answer is whole.
   const whole = record.status === "exited" && received === record.outputBytes;
   const truncated = (record.truncated && !whole) || answer.stdoutCut !== undefined || answer.stderrCut !== undefined;
   if (record.status === "exited" && !truncated && received < record.outputBytes) {

@@ -1,5 +1,6 @@
-// An `exec` with `onStdout` or `onStderr`. An Exec call gives no output before its end, and an observer can neither slow
-// a program nor be sure of every byte. So this one is an owned stream, to which the client applies an Exec's rules.
+// Runs an `exec` that has `onStdout` or `onStderr`. An Exec call gives no output before its end, and an observer can
+// neither slow the program nor be sure to get every byte. So this kind of `exec` runs as an owner's stream, and the
+// client itself applies the limits and defaults of an Exec.
 
 import type { Child } from "./api/handles.ts";
 import type { ExecOptions, OutputCallback, SpawnOptions } from "./api/options.ts";
@@ -15,7 +16,10 @@ import type { Spawner } from "./spawn.ts";
 import { onAbort, optional, within } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
-/** With it, a repeat under a chosen id is the same owner coming back, and reads the output again. */
+/**
+ * The owner key for a chosen id. It is fixed, so that a repeat of the call counts as the same owner, and reads the
+ * output again.
+ */
 const OWNER_OF_A_CHOSEN_ID = "exec";
 const STREAMS = ["stdout", "stderr"] as const;
 
@@ -42,7 +46,7 @@ export async function liveExec(channel: Channel, spawner: Spawner, options: Exec
       await callbacks.deliver(event.stream, fitting);
       if (callbacks.failure) stop();
     }
-    // Half a character at the limit is no part of the text.
+    // If the limit fell inside a character, the decoder is not flushed, so that the text does not end in U+FFFD.
     if (!output.overflowed) for (const stream of STREAMS) await callbacks.deliver(stream, undefined);
   } catch (error) {
     // The record says more than the stream's error does, and the caller gets the output so far with it.
@@ -112,7 +116,7 @@ class Callbacks {
     this.#signal = signal;
   }
 
-  /** No `bytes` is the end of the stream. */
+  /** `bytes` is undefined at the end of the stream. */
   async deliver(stream: OutputChunk["stream"], bytes: Uint8Array | undefined): Promise<void> {
     const callback = this.#functions[stream];
     if (!callback || this.failure || this.#signal?.aborted) return;
@@ -126,7 +130,7 @@ class Callbacks {
   }
 }
 
-/** Keeps of the output what an Exec's answer would hold. */
+/** Keeps the part of the output that an Exec's answer would hold. */
 class KeptOutput {
   hasGap = false;
   readonly #captures: Record<OutputChunk["stream"], Capture>;
@@ -146,7 +150,7 @@ class KeptOutput {
     return this.expectation.maxOutputBytes - this.#totals.stdout - this.#totals.stderr;
   }
 
-  /** Returns the part of the chunk that comes before the program must be stopped. */
+  /** Returns the part of the chunk that is within the output limit. */
   add({ stream, bytes }: OutputChunk): Uint8Array {
     const fitting = this.expectation.mayTruncate ? bytes : bytes.subarray(0, Math.max(this.#room, 0));
     this.#captures[stream].add(fitting);

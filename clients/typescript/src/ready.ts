@@ -12,7 +12,7 @@ import { POLL_PAUSE_MS } from "./executions.ts";
 import { DEFAULT_READY_TIMEOUT_MS, holdMsUntil } from "./long-poll.ts";
 import { describeEndpoint, endpointRequest } from "./ports/endpoint.ts";
 import { describeExit, partialResult, quoteTail, titleOfRecord } from "./results.ts";
-import type { Seat } from "./stream/seat.ts";
+import type { HandleContext } from "./stream/handle-context.ts";
 import { sleep } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
@@ -38,7 +38,7 @@ export function printing(wanted: string | RegExp): ReadyCondition {
 
 /** Waits for the condition. If it is about output, resolves with the line that matched. */
 export async function waitUntilReady(
-  { channel, caller }: Seat,
+  { channel, caller }: HandleContext,
   condition: ReadyCondition,
   options: WaitForOutputOptions = {},
 ): Promise<string> {

@@ -12,9 +12,9 @@ import { randomId } from "./random-id.ts";
 import { getScreen } from "./screen.ts";
 import type { Starts } from "./starts.ts";
 import { DetachedInputs } from "./stream/detached-inputs.ts";
-import { Follower, type Followers } from "./stream/follower.ts";
 import { ChildHandle, TerminalHandle } from "./stream/handles.ts";
 import { HeldOutput } from "./stream/held-output.ts";
+import { type Registry, RemoteExecution } from "./stream/remote-execution.ts";
 import { onAbort, optional, throwIfAborted, within } from "./waiting.ts";
 import type { Channel } from "./wire/channel.ts";
 
@@ -24,28 +24,28 @@ const LAST_OUTPUT_WAIT_MS = 2000;
 
 /** Makes the handles of streamed executions. */
 export class Spawner {
-  readonly followers: Followers;
+  readonly registry: Registry;
   readonly #channel: Channel;
   readonly #starts: Starts;
 
   constructor(channel: Channel, starts: Starts) {
     this.#channel = channel;
     this.#starts = starts;
-    this.followers = { live: new Set(), held: new HeldOutput(channel), inputs: new DetachedInputs() };
+    this.registry = { streaming: new Set(), held: new HeldOutput(channel), inputs: new DetachedInputs() };
   }
 
   async spawn(options: SpawnOptions): Promise<Child> {
     const request = spawnRequest(options, { openStdin: options.stdin !== false });
     const { stdin = true } = options;
     const bytes = typeof stdin === "boolean" ? undefined : toBytes("stdin", stdin);
-    const follower = await this.#start(options, request);
+    const remote = await this.#start(options, request);
     if (bytes) {
       // A repeated start may find that some of the input is there already.
-      optional(follower.input.write(bytes.subarray(follower.ending.record.input?.offset)));
-      optional(follower.input.end());
-      if (options.detached) this.followers.inputs.add(follower.seat.caller.id, follower.input);
+      optional(remote.input.write(bytes.subarray(remote.ending.record.input?.offset)));
+      optional(remote.input.end());
+      if (options.detached) this.registry.inputs.add(remote.context.caller.id, remote.input);
     }
-    return new ChildHandle(follower, { onGap: options.onGap });
+    return new ChildHandle(remote, { onGap: options.onGap });
   }
 
   async attach(id: string, options: AttachOptions): Promise<Child> {
@@ -61,7 +61,7 @@ export class Spawner {
       const request = spawnRequest(options, { terminal: { ...size, term: options.term } });
       return new TerminalHandle(await this.#start(options, request), { onGap });
     }
-    // Asked first, so that a mistake does not take an execution from its owner.
+    // The record is checked before joining, so that a wrong id does not take an execution from its owner.
     const record = await recordOf(this.#channel, id, options);
     const present = record.terminal;
     if (!present) throw new VMError("INVALID_STATE", `${id} has no terminal: use attach`, { executionId: record.id });
@@ -71,13 +71,14 @@ export class Spawner {
     // An owner uses only the cursor of this first screen.
     const request = readOnly ? { ...about, ...size } : { ...about, scrollbackLines: 0 };
     const screen = wantsScreen ? await getScreen(this.#channel, request, options.signal) : undefined;
-    const follower = await this.#join(record.id, { ...options, cursor: screen?.cursor ?? options.cursor });
-    const terminal = new TerminalHandle(follower, { onGap, readOnly, fromHistory });
+    const remote = await this.#join(record.id, { ...options, cursor: screen?.cursor ?? options.cursor });
+    const terminal = new TerminalHandle(remote, { onGap, readOnly, fromHistory });
     if (!readOnly && (cols ?? rows) !== undefined) await terminal.resize(cols ?? present.cols, rows ?? present.rows);
     if (!screen) return terminal;
     try {
-      // What was printed until this caller became the owner may hold queries, so it is drawn and not replayed.
-      follower.beginWith(readOnly ? screen : await getScreen(this.#channel, follower.seat.caller, options.signal));
+      // Output from before this caller became the owner may hold queries, which the caller's terminal would answer a
+      // second time. So that output is replaced by a second drawing of the screen.
+      remote.beginWith(readOnly ? screen : await getScreen(this.#channel, remote.context.caller, options.signal));
     } catch (error) {
       await terminal.detach().catch(() => {});
       throw error;
@@ -88,18 +89,18 @@ export class Spawner {
   /** Stops what this client started, and frees all that the backend keeps for it. */
   async stopAndFreeAll(refusal: VMError, reconnectMs?: number): Promise<void> {
     const stopped = await this.#starts.stopAll(refusal, reconnectMs);
-    const reading = [...this.followers.live].filter((follower) => follower.responsible);
-    await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(reading.map((follower) => follower.ending.result.promise)));
+    const reading = [...this.registry.streaming].filter((remote) => remote.startedAndOwned);
+    await within(LAST_OUTPUT_WAIT_MS, Promise.allSettled(reading.map((remote) => remote.ending.result.promise)));
     for (const [{ id, instanceId, ownerKey, confirm }, record] of stopped) {
-      // A later epoch is another owner's, which may still want the ending.
+      // A later epoch shows that another owner has come, who may still want the ending.
       if (record.ownerEpoch > 1) continue;
-      if (ownerKey) this.followers.held.add({ id, instanceId, ownerKey, ownerEpoch: record.ownerEpoch }, record);
+      if (ownerKey) this.registry.held.add({ id, instanceId, ownerKey, ownerEpoch: record.ownerEpoch }, record);
       else confirm();
     }
-    await this.followers.held.freeAll(reconnectMs);
+    await this.registry.held.freeAll(reconnectMs);
   }
 
-  #start(options: StreamSettings, request: SpawnInit): Promise<Follower> {
+  #start(options: StreamSettings, request: SpawnInit): Promise<RemoteExecution> {
     const channel = this.#channel;
     const { signal, detached } = options;
     const ownerKey = detached ? "" : checkKey(options.ownerKey);
@@ -107,28 +108,31 @@ export class Spawner {
     request.willConfirm = !detached && channel.has("confirm");
     return this.#starts.run({ ...options, ownerKey }, (start) => {
       const { id, instanceId, retries } = start;
-      const following = { id, instanceId, ownerKey, cursor: 0, manualAck, start };
-      const follower = new Follower(channel, following, this.followers);
-      const send = async (giveUp: AbortSignal | undefined): Promise<Follower> => {
-        if (!detached) return opened(follower, giveUp, request);
+      const settings = { id, instanceId, ownerKey, cursor: 0, manualAck, start };
+      const remote = new RemoteExecution(channel, settings, this.registry);
+      const send = async (giveUp: AbortSignal | undefined): Promise<RemoteExecution> => {
+        if (!detached) return opened(remote, giveUp, request);
         const call = { signal: giveUp, retries };
-        follower.adopt((await channel.call(ProcessService.method.spawn, { ...request, id, instanceId }, call)).record);
-        return follower;
+        remote.useRecord(
+          (await channel.call(ProcessService.method.spawn, { ...request, id, instanceId }, call)).record,
+        );
+        return remote;
       };
-      // Nobody will read its output, and unread output is kept.
+      // The start was aborted, so nobody will read its output. The backend would keep that for as long as it is
+      // unacknowledged.
       const detailOf = (): VMErrorDetail => {
-        follower.discardOutput();
+        remote.discardOutput();
         return {};
       };
       return sendAbortable(channel, start, signal, { send, detailOf });
     });
   }
 
-  async #join(id: string, options: AttachOptions): Promise<Follower> {
+  async #join(id: string, options: AttachOptions): Promise<RemoteExecution> {
     const { readOnly, takeover, signal, instanceId = "" } = options;
     throwIfAborted(signal);
     if (readOnly && (takeover || options.ownerKey)) throw invalid("readOnly", "excludes takeover and ownerKey");
-    const following = {
+    const settings = {
       id: checkId(id),
       instanceId,
       ownerKey: readOnly ? "" : checkKey(options.ownerKey),
@@ -137,17 +141,21 @@ export class Spawner {
       takeover,
       resumes: options.resumes,
     };
-    const follower = new Follower(this.#channel, following, this.followers);
-    if (!readOnly) return opened(follower, signal);
-    follower.adopt((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
-    return follower;
+    const remote = new RemoteExecution(this.#channel, settings, this.registry);
+    if (!readOnly) return opened(remote, signal);
+    remote.useRecord((await this.#channel.call(ProcessService.method.get, { id, instanceId }, { signal })).record);
+    return remote;
   }
 }
 
-async function opened(follower: Follower, signal: AbortSignal | undefined, start?: SpawnInit): Promise<Follower> {
-  const stopListening = onAbort(signal, () => follower.close(aborted(signal as AbortSignal)));
-  await follower.open(start).finally(stopListening);
-  return follower;
+async function opened(
+  remote: RemoteExecution,
+  signal: AbortSignal | undefined,
+  start?: SpawnInit,
+): Promise<RemoteExecution> {
+  const stopListening = onAbort(signal, () => remote.close(aborted(signal as AbortSignal)));
+  await remote.open(start).finally(stopListening);
+  return remote;
 }
 
 function checkKey(key: string | undefined): string {

@@ -1,3 +1,11 @@
+// Runs each start at most once.
+//
+// Every start carries an id and the instance id that the client expects. If its answer is lost, the same request is
+// sent again. A backend that knows the id joins the first run, and a backend with another instance id refuses it. So a
+// repeat never runs the program a second time.
+//
+// The client also remembers each start that may still be running, or may have left children, so that `dispose` can stop
+// it.
 import type { InSession, StartSettings } from "./api/options.ts";
 import type { ExecutionRecord } from "./api/records.ts";
 import { ChosenIds, keyOf } from "./chosen-ids.ts";
@@ -10,9 +18,9 @@ import type { Channel } from "./wire/channel.ts";
 import { BackendError } from "./wire/errors.ts";
 import { Retries } from "./wire/retries.ts";
 
-const FIRST_SWEEP_AT = 4096;
+const PRUNE_INTERVAL = 4096;
 const CANCELS_AT_ONCE = 256;
-// The rest is for the time that the repeat takes to arrive.
+// The rest of `id_memory_ms` is for the time that a repeat takes to arrive.
 const SAFE_SHARE_OF_ID_MEMORY = 0.75;
 
 /** What makes a start safe to repeat. */
@@ -20,10 +28,11 @@ export interface Start {
   readonly id: string;
   readonly instanceId: string;
   readonly retries: Retries;
-  /** Only for an attached stream. */
+  /** The owner's key, if the start opens an owner's stream. */
   readonly ownerKey: string | undefined;
-  /** To be told the final record, and of a detach, so that `dispose` leaves alone what needs no stopping. */
+  /** Call it with the final record. `dispose` then leaves the execution alone, unless it has left children. */
   ended(record: ExecutionRecord): void;
+  /** Makes `dispose` leave the execution alone, as after a detach. */
   forget(): void;
   /** Tells the backend that the ending has arrived. */
   confirm(): void;
@@ -31,13 +40,12 @@ export interface Start {
 
 type Settings = StartSettings & InSession & { detached?: boolean; ownerKey?: string };
 
-/** Runs starts exactly once, and remembers those that may still need stopping. */
 export class Starts {
   readonly #channel: Channel;
-  /** True for one that has ended and left children. */
+  /** The starts that `dispose` must stop. The value is true for one that has ended and may have left children. */
   readonly #live = new Map<Start, boolean>();
   readonly #chosenIds = new ChosenIds();
-  #sweepAt = FIRST_SWEEP_AT;
+  #pruneAt = PRUNE_INTERVAL;
   #refusal: VMError | undefined;
 
   constructor(channel: Channel) {
@@ -66,7 +74,8 @@ export class Starts {
         else if (!result && (!inDoubt || started === "no")) start.forget();
         if (firstUse && !inDoubt && !result && started !== "yes") this.#chosenIds.forget(key);
         if (unknown) await this.#channel.refreshInfo().catch(() => {});
-        // An id made here, sent once and refused, never ran: the instance had changed before this call was made.
+        // A generated id that was sent only once, and was refused, never ran: the instance id had changed before the
+        // call was made. So the command can be started again, under a new id and the new instance id.
         const neverRan = unknown && started !== "yes" && !inDoubt && this.#channel.info.instanceId !== start.instanceId;
         if (first && neverRan && settings.id === undefined && settings.instanceId === undefined) continue;
         if (started) throw error;
@@ -100,7 +109,7 @@ export class Starts {
     const start: Start = {
       id: checkId(settings.id ?? randomId()),
       instanceId,
-      // A repeat that came after the backend had forgotten the id would run again.
+      // The retries end before the backend may forget the id, since a later repeat would run the program again.
       retries: new Retries(channel, channel.limit("idMemoryMs")),
       ownerKey: settings.ownerKey,
       ended: (record) => {
@@ -111,18 +120,19 @@ export class Starts {
       forget: () => void this.#live.delete(start),
       confirm: () => channel.confirmations.add(start.id),
     };
-    // A backend of revision 2 remembers a chosen id until the guest reboots.
+    // From revision 2 on, a backend remembers a chosen id until the guest reboots, so such an id needs no guard.
     if (settings.id === undefined || settings.generatedId || channel.info.protocolRevision < 2) {
       start.retries.beforeRepeat = guardAgainstLateRepeat(channel, start);
     }
     if (!settings.detached) this.#live.set(start, false);
-    if (this.#live.size >= this.#sweepAt) void this.#sweep();
+    if (this.#live.size >= this.#pruneAt) void this.#pruneSurvivors();
     return start;
   }
 
-  // Nothing tells the client when survivors end, so a long-lived one asks now and then.
-  async #sweep(): Promise<void> {
-    this.#sweepAt = Number.POSITIVE_INFINITY;
+  // Nothing tells the client when surviving children end. So a long-lived client asks now and then, to keep its list
+  // short.
+  async #pruneSurvivors(): Promise<void> {
+    this.#pruneAt = Number.POSITIVE_INFINITY;
     try {
       for (const [start, ended] of [...this.#live]) {
         if (!ended) continue;
@@ -130,18 +140,19 @@ export class Starts {
         if (!record?.hasSurvivors) start.forget();
       }
     } catch {
-      // The calls that matter will report the connection. The next sweep tries again.
+      // The application's own calls will report a lost connection. The next pruning tries again.
     }
-    this.#sweepAt = this.#live.size + FIRST_SWEEP_AT;
+    this.#pruneAt = this.#live.size + PRUNE_INTERVAL;
   }
 }
 
 /**
- * A repeat that comes after the backend has forgotten the id would run again, as when the host has slept or this
- * process was stopped. So a late one is sent only once the backend has shown that it still knows the id.
+ * Returns a check to run before each repeat of the start. A repeat that arrives after the backend has forgotten the id
+ * would run again, as when the host has slept or this process was stopped. So a late repeat is sent only once a Get has
+ * shown that the backend still knows the id.
  */
 function guardAgainstLateRepeat(channel: Channel, { id, instanceId }: Start): Retries["beforeRepeat"] {
-  // The wall clock, since the monotonic one stands still while the host sleeps.
+  // This is the wall clock, since the monotonic clock stands still while the host sleeps.
   let knownAt = Date.now();
   return async (signal) => {
     const now = Date.now();

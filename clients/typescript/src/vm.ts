@@ -199,7 +199,7 @@ class Guest implements VM {
   }
 
   close(): Promise<void> {
-    const { inputs } = this.#spawner.followers;
+    const { inputs } = this.#spawner.registry;
     this.#closed ??= inputs.empty ? this.#disconnect() : inputs.deliver().finally(() => this.#disconnect());
     return this.#closed;
   }
@@ -220,7 +220,7 @@ class Guest implements VM {
 
   #disconnect(): Promise<void> {
     const reason = new VMError("ABORTED", `the connection to ${this.target} was closed by this client`);
-    for (const follower of this.#spawner.followers.live) follower.close(reason);
+    for (const remote of this.#spawner.registry.streaming) remote.close(reason);
     this.#closing.abort(reason);
     return this.#channel.close(reason);
   }
@@ -235,7 +235,7 @@ class Guest implements VM {
       if (!hasCode(error, "UNAVAILABLE") || this.#channel.has("resume")) throw error;
     } finally {
       // The guest is about to be shut down, so detached programs do not need the rest of their input.
-      if (this.#onDispose) this.#spawner.followers.inputs.clear();
+      if (this.#onDispose) this.#spawner.registry.inputs.clear();
       await this.close().finally(this.#onDispose);
     }
   }

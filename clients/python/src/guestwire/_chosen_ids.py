@@ -4,10 +4,10 @@ _MAX_REMEMBERED = 4096
 
 
 class ChosenIds:
-    """The instance under which this client first sent each of its latest chosen ids.
+    """Remembers the instance id under which each of the latest chosen ids was first sent.
 
-    A later start under one of them names that instance, so a guest that has gone back to a snapshot refuses it where
-    it would otherwise run it again.
+    A later start under the same id names that instance. A guest that was restored from a snapshot, and has forgotten
+    the first run, then refuses the start and does not run it again.
     """
 
     def __init__(self) -> None:
@@ -26,5 +26,8 @@ class ChosenIds:
 
 
 def key_of(chosen_id: str, info: Info) -> str:
-    """An id is new again once the backend has started afresh. Empty if the backend does not say when that is."""
+    """Returns the key for a chosen id, or an empty string if the backend reports no `first_instance_id`.
+
+    The key includes `first_instance_id`, because an id is new again once the backend has started afresh.
+    """
     return f"{info.first_instance_id}/{chosen_id}" if chosen_id and info.first_instance_id else ""

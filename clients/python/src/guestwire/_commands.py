@@ -46,12 +46,12 @@ class Commands:
         check_keywords(options, SpawnOptions, "stdin")
         data = None if isinstance(stdin, bool) else to_bytes("stdin", stdin)
         request = spawn_request(argv, options, open_stdin=stdin is not False, line=line, background=background)
-        follower = await self._spawner.start(request, options)
+        remote = await self._spawner.start(request, options)
         if data is not None:
-            follower.give_input(data)
+            remote.give_input(data)
             if options.get("detached"):
-                follower.finish_input_unattended()
-        return Child(follower, options.get("on_gap"), read_only=False)
+                remote.finish_input_unattended()
+        return Child(remote, options.get("on_gap"), read_only=False)
 
 
 def shell_program(command: str, shell: str, login: bool, options: StartOptions) -> tuple[list[str], str | None]:

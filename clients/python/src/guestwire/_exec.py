@@ -14,12 +14,14 @@ from .v1 import process_pb2 as pb
 async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) -> Result:
     max_bytes = output_limit(channel, request)
     if not request.HasField("max_output_bytes") and max_bytes < channel.info.limits["exec_output_bytes"]:
-        # The guest is not trusted to say how much the host should hold. Told the real limit, it stops there cleanly.
+        # The guest is untrusted, so its default limit was capped. The backend is given that cap, so that it stops the
+        # program there.
         request.max_output_bytes = max_bytes
     hold_ms: float = (request.timeout_ms or channel.limit("exec_timeout_ms")) + request.kill_grace_ms
     if request.no_timeout:
         hold_ms = math.inf
-        # A backend that does not know `no_timeout` then gives the longest deadline that it has.
+        # A backend that does not know `no_timeout` ignores it, so the request also has the longest timeout that is
+        # allowed.
         if longest := channel.info.limits["max_timeout_ms"]:
             request.timeout_ms = longest
 
@@ -37,14 +39,14 @@ async def run_to_end(channel: Channel, starts: Starts, request: pb.ExecRequest) 
         channel.confirmations.add(start.id, len(result.stdout) + len(result.stderr))
         return result
 
-    return judge(await starts.run(request, send), request, max_bytes)
+    return result_or_raise(await starts.run(request, send), request, max_bytes)
 
 
 def output_limit(channel: Channel, request: pb.ExecRequest) -> int:
     return request.max_output_bytes if request.HasField("max_output_bytes") else channel.limit("exec_output_bytes")
 
 
-def judge(result: Result, request: pb.ExecRequest, max_bytes: int) -> Result:
+def result_or_raise(result: Result, request: pb.ExecRequest, max_bytes: int) -> Result:
     """Raises for a program that was stopped, and for missing output that the caller has not allowed for."""
     if result.record.status != "exited":
         raise _error_of_stop(result, max_bytes)
@@ -68,7 +70,7 @@ def _to_result(answer: pb.ExecResponse, request: pb.ExecRequest) -> Result:
 
 
 def full_args(request: pb.ExecRequest, record: Record) -> tuple[str, ...] | None:
-    """For a record that has only their beginning."""
+    """All of the arguments, if the record was shortened and has only their beginning."""
     if not record.shortened:
         return None
     return (*request.args, *(each.decode(errors="replace") for each in request.args_bytes))

@@ -21,7 +21,7 @@ from .v1 import process_pb2 as pb
 DEFAULT_HOLD_SECONDS = 30
 """How long a backend holds a call that waits, unless it is told."""
 POLL_PAUSE_SECONDS = 0.1
-"""The least time between two calls of a loop that got nowhere, should a backend not hold them."""
+"""The pause before a loop calls again after no progress, in case the backend answers at once and does not wait."""
 
 _GENERATED_ID = re.compile(r"[0-9a-f-]{24,}")
 _SCOPES = {number: name.replace("_", "-") for number, name in names_of(pb.SignalScope).items()}
@@ -35,13 +35,14 @@ class Executions:
     """Executions by id or by name, whoever started them."""
 
     def __init__(self, channel: Channel, instance_id: str | None = None, *, by_name: bool = False) -> None:
-        # Bound to an instance, calls tell a forgotten id (INTERRUPTED) from an unknown one.
+        # With an instance id, the backend can tell an id that it has forgotten (INTERRUPTED) from one that was never
+        # used.
         self._channel = channel
         self._instance_id = instance_id
         self._by_name = by_name
 
     async def get(self, id: str) -> Record:
-        """A name means the execution that has it now, or else the last that had it."""
+        """Returns the record. A name stands for the execution that has it now, or else for the last one that had it."""
         request = build(pb.GetRequest, id=check_id(id), instance_id=self._instance_id, or_name=self._may_be_name(id))
         record = to_record((await self._channel.call(Rpc.get, request)).record)
         if request.or_name and id not in (record.id, record.name):
@@ -76,7 +77,8 @@ class Executions:
         With `until_exit` it returns at the exit, though children may still hold the output open.
         """
         deadline = time.monotonic() + (math.inf if timeout is None else seconds("timeout", timeout))
-        # A wait can outlast a restart or a restore. What that has undone must not pass for an id that was never used.
+        # A wait can outlast a restart or a restore. It names its instance, so that an execution which the backend has
+        # forgotten is INTERRUPTED and not NOT_FOUND.
         about = {**await self._about(id), "instance_id": self._instance_id or self._channel.info.instance_id}
         while True:
             begun = time.monotonic()
@@ -92,7 +94,7 @@ class Executions:
 
     @names_nearest_keyword
     async def cancel(self, id: str, *, kill_grace: float | None = None, wait: bool = True) -> Record:
-        """Stops the whole tree, and waits until that is over. An unknown id is barred from starting."""
+        """Stops the whole tree, and waits until it is gone. If the id is unknown, no later start under it will run."""
         grace_ms = milliseconds("kill_grace", kill_grace)
         request = build(pb.CancelRequest, kill_grace_ms=grace_ms, no_wait=not wait, **await self._about(id))
         hold = 0 if not wait else _MAX_KILL_GRACE_SECONDS if kill_grace is None else kill_grace
@@ -137,7 +139,9 @@ class Executions:
         return OutputPage(tuple(events), end, page.done, to_record(page.record))
 
     async def _id_of(self, id: str) -> str:
-        """Other calls take only ids, so that their repeat cannot reach the next holder of a name."""
+        """Turns a name into an id. Only Get takes a name, so that a repeated call cannot reach the next holder of the
+        name.
+        """
         if not self._may_be_name(check_id(id)):
             return id
         try:

@@ -1,7 +1,7 @@
-"""An `exec` with `on_stdout` or `on_stderr`.
+"""Runs an `exec` that has `on_stdout` or `on_stderr`.
 
-An Exec call gives no output before its end, and an observer can neither slow a program nor be sure of every byte. So
-this one is an owned stream, to which the client applies an Exec's rules.
+An Exec call gives no output before its end, and an observer can neither slow the program nor be sure to get every byte.
+So this kind of `exec` runs as an owner's stream, and the client itself applies the limits and defaults of an Exec.
 """
 
 import asyncio
@@ -9,18 +9,19 @@ import codecs
 import inspect
 
 from ._errors import GONE, VMError, failure, invalid
-from ._exec import full_args, judge, output_limit, overflow_error
+from ._exec import full_args, output_limit, overflow_error, result_or_raise
 from ._options import ExecOptions, OutputCallback
 from ._records import Cut, Record, Result
 from ._requests import title_of
 from ._spawn import Spawner
-from ._stream.follower import Follower
+from ._stream.remote_execution import RemoteExecution
 from ._tasks import await_shielded, background
 from ._wire.channel import Channel
 from ._wire.recovery import log
 from .v1 import process_pb2 as pb
 
-# With it, a repeat under a chosen id is the same owner coming back, and reads the output again.
+# The owner key for a chosen id. It is fixed, so that a repeat of the call counts as the same owner, and reads the
+# output again.
 _OWNER_OF_A_CHOSEN_ID = "exec"
 
 
@@ -31,35 +32,35 @@ async def run_live(channel: Channel, spawner: Spawner, request: pb.ExecRequest, 
     }
     output = _KeptOutput(output_limit(channel, request), request.on_overflow == pb.OVERFLOW_TRUNCATE)
     owner_key = _OWNER_OF_A_CHOSEN_ID if request.id else None
-    follower = await spawner.start(_as_spawn(channel, request), {"owner_key": owner_key})
+    remote = await spawner.start(_as_spawn(channel, request), {"owner_key": owner_key})
     if request.stdin:
-        follower.give_input(request.stdin)
+        remote.give_input(request.stdin)
     stopping: asyncio.Task[None] | None = None
     try:
         try:
-            while event := await follower.take(None):
+            while event := await remote.take(None):
                 if event.stream == "gap":
                     continue
                 fitting = output.add(event.stream, event.data)
                 if output.overflowed:
-                    stopping = stopping or background(_stop(follower))
+                    stopping = stopping or background(_stop(remote))
                 await listeners[event.stream].deliver(fitting)
         except VMError as error:
             # The record says more than the stream's error does, and the caller gets the output so far with it.
-            if error.code != "INTERRUPTED" or follower.record.status != "interrupted":
+            if error.code != "INTERRUPTED" or remote.record.status != "interrupted":
                 raise
         for listener in listeners.values():
             await listener.deliver(b"", last=True)
         if stopping:
             await asyncio.shield(stopping)
     except BaseException:
-        follower.discard()
-        await await_shielded(stopping or background(_stop(follower)))
+        remote.discard()
+        await await_shielded(stopping or background(_stop(remote)))
         raise
-    result = output.result(follower.record, request)
+    result = output.result(remote.record, request)
     if output.overflowed:
         raise overflow_error(result, output.max_bytes)
-    return judge(result, request, output.max_bytes)
+    return result_or_raise(result, request, output.max_bytes)
 
 
 def _as_spawn(channel: Channel, request: pb.ExecRequest) -> pb.SpawnRequest:
@@ -80,15 +81,15 @@ def _as_spawn(channel: Channel, request: pb.ExecRequest) -> pb.SpawnRequest:
     return spawn
 
 
-async def _stop(follower: Follower) -> None:
-    """It never fails, since the caller is about to get the error that called for the stop."""
+async def _stop(remote: RemoteExecution) -> None:
+    """Stops the program. A failure is only logged, since the caller is about to get the error that caused the stop."""
     try:
-        if follower.record.active or follower.record.has_survivors:
-            follower.learn(await follower.calls.cancel(follower.seat.id))
+        if remote.record.active or remote.record.has_survivors:
+            remote.update_record(await remote.calls.cancel(remote.context.id))
     except VMError as error:
         if error.code not in GONE:
             log.warning(
-                "%s could not be stopped, and may run until it counts as abandoned: %r", follower.seat.id, error
+                "%s could not be stopped, and may run until it counts as abandoned: %r", remote.context.id, error
             )
 
 
@@ -132,7 +133,7 @@ class _Capture:
 
 
 class _KeptOutput:
-    """Keeps of the output what an Exec's answer would hold."""
+    """Keeps the part of the output that an Exec's answer would hold."""
 
     def __init__(self, max_bytes: int, may_truncate: bool) -> None:
         self.max_bytes = max_bytes
@@ -146,7 +147,7 @@ class _KeptOutput:
         return any(self._dropped.values())
 
     def add(self, stream: str, data: bytes) -> bytes:
-        """Returns the part that comes before the program must be stopped."""
+        """Returns the part of `data` that is within the output limit."""
         room = self.max_bytes - sum(capture.total for capture in self._captures.values())
         fitting = data if self._may_truncate else data[:room]
         self._captures[stream].add(fitting)

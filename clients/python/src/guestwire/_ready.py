@@ -10,7 +10,7 @@ from ._errors import VMError, failure, invalid
 from ._executions import DEFAULT_HOLD_SECONDS, POLL_PAUSE_SECONDS
 from ._records import Result
 from ._requests import check_text, milliseconds, seconds
-from ._stream.seat import Seat
+from ._stream.handle_context import HandleContext
 from ._wire.calls import Rpc
 from ._wire.codec import build
 from .v1 import process_pb2 as pb
@@ -19,19 +19,23 @@ _LAST_OUTPUT_BYTES = 4096
 _RE2_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 
 
-async def wait_until_ready(seat: Seat, condition: dict[str, Any], wanted: str, timeout: float, cursor: int = 0) -> str:
+async def wait_until_ready(
+    context: HandleContext, condition: dict[str, Any], wanted: str, timeout: float, cursor: int = 0
+) -> str:
     """Waits for the program, and returns the line that matched, if any.
 
     `condition` holds the request's field for what to wait for, and `wanted` is its wording for error messages.
     """
     deadline = time.monotonic() + seconds("timeout", timeout)
-    request = build(pb.WaitUntilReadyRequest, id=seat.id, instance_id=seat.instance_id, cursor=cursor, **condition)
+    request = build(
+        pb.WaitUntilReadyRequest, id=context.id, instance_id=context.instance_id, cursor=cursor, **condition
+    )
     unsearched_bytes = 0
     while True:
         begun = time.monotonic()
         hold = min(max(deadline - begun, 0), DEFAULT_HOLD_SECONDS)
-        request.wait_ms = min(milliseconds("timeout", hold), seat.channel.limit("max_wait_ms"))
-        answer = await seat.channel.call(Rpc.wait_until_ready, request, hold=hold)
+        request.wait_ms = min(milliseconds("timeout", hold), context.channel.limit("max_wait_ms"))
+        answer = await context.channel.call(Rpc.wait_until_ready, request, hold=hold)
         if answer.ready:
             return answer.line
         unsearched_bytes += answer.unsearched_bytes

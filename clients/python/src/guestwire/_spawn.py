@@ -7,9 +7,9 @@ from ._options import AttachOptions, ReadOptions, SpawnOptions
 from ._records import Output
 from ._requests import check_id, random_id
 from ._starts import Start, Starts
-from ._stream.follower import Follower
+from ._stream.handle_context import HandleContext
 from ._stream.registry import Registry
-from ._stream.seat import Seat
+from ._stream.remote_execution import RemoteExecution
 from ._wire.calls import Rpc
 from ._wire.channel import Channel
 from ._wire.codec import build
@@ -19,36 +19,38 @@ _MAX_DRAWING_BYTES = 3 << 20
 
 
 class Spawner:
-    """Makes the followers of streamed executions."""
+    """Starts and joins streamed executions."""
 
     def __init__(self, channel: Channel, starts: Starts) -> None:
         self.registry = Registry()
         self._channel = channel
         self._starts = starts
 
-    async def start(self, request: pb.SpawnRequest, options: SpawnOptions) -> Follower:
+    async def start(self, request: pb.SpawnRequest, options: SpawnOptions) -> RemoteExecution:
         channel, detached = self._channel, options.get("detached", False)
         request.owner_key = "" if detached else _owner_key(options)
-        made: list[Follower] = []
+        made: list[RemoteExecution] = []
 
-        async def send(start: Start) -> Follower:
-            seat = Seat(channel, start.id, start.instance_id, request.owner_key)
-            follower = Follower(seat, self.registry, cursor=0, manual_ack=options.get("manual_ack", False), start=start)
-            made.append(follower)
+        async def send(start: Start) -> RemoteExecution:
+            context = HandleContext(channel, start.id, start.instance_id, request.owner_key)
+            remote = RemoteExecution(
+                context, self.registry, cursor=0, manual_ack=options.get("manual_ack", False), start=start
+            )
+            made.append(remote)
             if detached:
                 answer = await channel.call(Rpc.spawn, request, retries=start.retries)
-                follower.adopt(answer.record)
+                remote.use_record(answer.record)
             else:
-                await follower.open(request)
-            return follower
+                await remote.open(request)
+            return remote
 
-        def salvage() -> None:
-            for follower in made:
-                follower.discard()
+        def on_cancel() -> None:
+            for remote in made:
+                remote.discard()
 
-        return await self._starts.run(request, send, detached=detached, salvage=salvage)
+        return await self._starts.run(request, send, detached=detached, on_cancel=on_cancel)
 
-    async def join(self, id: str, options: AttachOptions) -> Follower:
+    async def join(self, id: str, options: AttachOptions) -> RemoteExecution:
         check_keywords(options, AttachOptions)
         read_only, takeover = options.get("read_only", False), options.get("takeover", False)
         if read_only and (takeover or options.get("owner_key")):
@@ -57,35 +59,36 @@ class Spawner:
         asked = build(
             pb.StreamRequest, id=check_id(id), cursor=options.get("cursor"), instance_id=options.get("instance_id")
         )
-        seat = Seat(self._channel, id, asked.instance_id, "" if read_only else _owner_key(options))
+        context = HandleContext(self._channel, id, asked.instance_id, "" if read_only else _owner_key(options))
         manual_ack = options.get("manual_ack", False)
-        follower = Follower(seat, self.registry, cursor=asked.cursor, manual_ack=manual_ack, start=None)
-        follower.resumes = options.get("resumes", False)
+        remote = RemoteExecution(context, self.registry, cursor=asked.cursor, manual_ack=manual_ack, start=None)
+        remote.resumes = options.get("resumes", False)
         if read_only:
-            request = pb.GetRequest(id=id, instance_id=seat.instance_id)
-            follower.adopt((await self._channel.call(Rpc.get, request)).record)
+            request = pb.GetRequest(id=id, instance_id=context.instance_id)
+            remote.use_record((await self._channel.call(Rpc.get, request)).record)
         else:
-            await follower.open(takeover=takeover)
-        return follower
+            await remote.open(takeover=takeover)
+        return remote
 
-    async def join_with_screen(self, id: str, options: AttachOptions) -> Follower:
+    async def join_with_screen(self, id: str, options: AttachOptions) -> RemoteExecution:
         """Joins a running terminal, whose output then begins with a drawing of its screen."""
         check_keywords(options, AttachOptions)
         owns = not options.get("read_only", False)
         # An owner uses only the cursor of this first screen.
         first = await self._screen(id=id, instance_id=options.get("instance_id"), scrollback_lines=0 if owns else None)
-        follower = await self.join(id, {**options, "cursor": first.cursor})
+        remote = await self.join(id, {**options, "cursor": first.cursor})
         try:
-            # What was printed until this caller became the owner may hold queries, so it is drawn and not replayed.
-            screen = await self._screen(**follower.seat.caller) if owns else first
+            # Output from before this caller became the owner may hold queries, which the caller's terminal would answer
+            # a second time. So that output is replaced by a second drawing of the screen.
+            screen = await self._screen(**remote.context.caller) if owns else first
             if screen.cursor < first.cursor:
                 raise broken("its screen is older than an earlier one")
         except BaseException:
             with contextlib.suppress(VMError):
-                await follower.detach()
+                await remote.detach()
             raise
-        follower.output.begin_with(screen)
-        return follower
+        remote.output.begin_with(screen)
+        return remote
 
     async def _screen(self, **fields: object) -> Output:
         request = build(pb.GetScreenRequest, **fields)

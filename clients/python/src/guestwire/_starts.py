@@ -1,3 +1,13 @@
+"""Runs each start at most once.
+
+Every start carries an id and the instance id that the client expects. If its answer is lost, the same request is sent
+again. A backend that knows the id joins the first run, and a backend with another instance id refuses it. So a repeat
+never runs the program a second time.
+
+The client also remembers each start that may still be running, or may have left children, so that `dispose` can stop
+it.
+"""
+
 import asyncio
 import contextlib
 import dataclasses
@@ -20,7 +30,7 @@ from .v1 import process_pb2
 
 T = TypeVar("T")
 
-_FIRST_SWEEP_AT = 4096
+_PRUNE_INTERVAL = 4096
 # The rest of `id_memory_ms` is for the time that a repeat takes to arrive.
 _SAFE_SHARE_OF_ID_MEMORY = 0.75
 CALLS_AT_ONCE = 256
@@ -35,7 +45,7 @@ class Start:
     instance_id: str
     retries: Retries
     live: dict["Start", bool]
-    """Those that may still need stopping. True for one that has ended and left children."""
+    """The starts that `dispose` must stop. The value is True for one that has ended and may have left children."""
 
     def ended(self, record: Record) -> None:
         if record.active:
@@ -54,13 +64,11 @@ class Start:
 
 
 class Starts:
-    """Runs starts exactly once, and remembers those that may still need stopping."""
-
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._live: dict[Start, bool] = {}
         self._chosen_ids = ChosenIds()
-        self._sweep_at: float = _FIRST_SWEEP_AT
+        self._prune_at: float = _PRUNE_INTERVAL
         self._refusal: VMError | None = None
 
     async def run(
@@ -69,9 +77,9 @@ class Starts:
         send: Callable[[Start], Coroutine[Any, Any, T]],
         *,
         detached: bool = False,
-        salvage: Callable[[], object] = lambda: None,
+        on_cancel: Callable[[], object] = lambda: None,
     ) -> T:
-        """Gives `request` its id and instance and sends it. `salvage` is told if nobody will get the answer."""
+        """Fills in the id and the instance id, and sends `request`. `on_cancel` is called if the caller gives up."""
         if request.name:
             self._channel.need("names")
         if request.HasField("session"):
@@ -93,7 +101,7 @@ class Starts:
             try:
                 return await asyncio.shield(sending)
             except asyncio.CancelledError:
-                salvage()
+                on_cancel()
                 await self._stop(start, sending)
                 raise
             except VMError as error:
@@ -107,7 +115,9 @@ class Starts:
                 if error.code == "INTERRUPTED":
                     with contextlib.suppress(VMError):
                         await self._channel.refresh_info()
-                    # An id made here, sent once and refused, never ran: the instance had changed before this call.
+                    # A generated id that was sent only once, and was refused, never ran: the instance id had changed
+                    # before the call was made. So the command can be started again, under a new id and the new instance
+                    # id.
                     renewed = self._channel.info.instance_id != start.instance_id
                     if may_begin_again and renewed and not in_doubt and detail.started != "yes":
                         may_begin_again = False
@@ -135,7 +145,7 @@ class Starts:
         return ids
 
     async def _send(self, send: Callable[[Start], Coroutine[Any, Any, T]], start: Start, will_confirm: bool) -> T:
-        """Runs on if the caller is cancelled, so an error that is the execution's ending is confirmed from here."""
+        """Confirms an error that is an ending. That is done here, since this task outlives a cancelled caller."""
         try:
             return await send(start)
         except VMError as error:
@@ -146,7 +156,7 @@ class Starts:
     def _begin(self, id: str, instance_id: str, *, detached: bool, generated_id: bool) -> Start:
         if self._refusal:
             raise with_facts(self._refusal)
-        # A repeat that came after the backend had forgotten the id would run again.
+        # The retries end before the backend may forget the id, since a later repeat would run the program again.
         remembered = self._channel.limit("id_memory_ms") / 1000
         start = Start(id, instance_id, Retries(self._channel, remembered), self._live)
         # From revision 2 on, a backend remembers a chosen id until the guest reboots, so such an id needs no guard.
@@ -154,16 +164,16 @@ class Starts:
             start.retries.before_repeat = _guard_against_late_repeat(self._channel, start)
         if not detached:
             self._live[start] = False
-        if len(self._live) >= self._sweep_at:
-            self._sweep_at = math.inf
-            background(self._sweep())
+        if len(self._live) >= self._prune_at:
+            self._prune_at = math.inf
+            background(self._prune_survivors())
         return start
 
     async def _stop(self, start: Start, sending: asyncio.Task[T]) -> None:
-        """Answers a cancellation with Cancel, which also bars a start that has yet to arrive.
+        """Stops a start whose caller was cancelled. Cancel also keeps a start that has not arrived yet from running.
 
-        The start's own call stays open, since the backend keeps a result until it is delivered. A second
-        cancellation ends the wait, and the stop goes on.
+        The start's own call stays open, since the backend keeps a result until it has been delivered. A second
+        cancellation ends the wait, and the stop goes on in the background.
         """
         if start.retries.withdraw():
             sending.cancel()
@@ -188,8 +198,8 @@ class Starts:
         start.ended(record)
         return record
 
-    async def _sweep(self) -> None:
-        """Nothing tells the client when survivors end, so a long-lived one asks now and then."""
+    async def _prune_survivors(self) -> None:
+        """Asks which surviving children have ended, to keep the list short. Nothing else would tell the client."""
         for start in [start for start, ended in self._live.items() if ended]:
             try:
                 start.ended(await Executions(self._channel, start.instance_id).get(start.id))
@@ -197,7 +207,7 @@ class Starts:
                 if error.code not in GONE:
                     break
                 start.forget()
-        self._sweep_at = len(self._live) + _FIRST_SWEEP_AT
+        self._prune_at = len(self._live) + _PRUNE_INTERVAL
 
 
 def _is_ending(error: VMError) -> bool:

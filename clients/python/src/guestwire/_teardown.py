@@ -11,10 +11,11 @@ from ._wire.channel import Channel
 
 # How long `dispose` waits for the last output of what it stopped.
 _LAST_OUTPUT_SECONDS = 2
-# How long the last acknowledgements and confirmations may take. Only `dispose` promises to free what they free.
+# How long the last acknowledgements and confirmations may take. `dispose` waits longer, since it promises to free what
+# the backend keeps.
 _CLOSE_LINGER_SECONDS = 2
 _DISPOSE_LINGER_SECONDS = 10
-# How long `close` bears with a detached program that reads none of its remaining input.
+# How long `close` waits for a detached program that reads none of its remaining input.
 _INPUT_STALL_SECONDS = 30
 
 
@@ -42,9 +43,9 @@ class Teardown:
                 ids = await self._starts.stop_all(
                     failure("ABORTED", f"{self._channel.target} was disposed", started="no")
                 )
-                if stopped := [background(each.drained()) for each in registry.followers if each.responsible]:
+                if stopped := [background(each.drained()) for each in registry.streaming if each.started_and_owned]:
                     await asyncio.wait(stopped, timeout=_LAST_OUTPUT_SECONDS)
-                await run_all([claim.give_up for claim in registry.claims], CALLS_AT_ONCE)
+                await run_all([confirmation.give_up for confirmation in registry.unconfirmed], CALLS_AT_ONCE)
                 for id in ids:
                     self._channel.confirmations.add(id)
                 await self._sessions.close_unnamed()
@@ -58,8 +59,8 @@ class Teardown:
     def begin_closing(self, linger_seconds: float) -> asyncio.Task[None]:
         if not self.closing:
             reason = VMError("ABORTED", f"the connection to {self._channel.target} was closed by this client")
-            for follower in list(self._registry.followers):
-                follower.close(reason)
+            for remote in list(self._registry.streaming):
+                remote.close(reason)
             for resource in list(self._channel.resources):
                 resource._disconnect()
             self.closing = background(self._close(reason, linger_seconds))

@@ -53,23 +53,27 @@ class VM:
 
     @property
     def info(self) -> Info:
-        """What the backend said when it was last asked: at the connect, after a redial, or by `refresh_info`."""
+        """The backend's last answer to Info. It is renewed at the connect, after each redial, and by `refresh_info`."""
         return self._channel.info
 
     async def refresh_info(self) -> Info:
         return await self._channel.refresh_info()
 
     async def exec(self, argv: Sequence[Name], **options: Unpack[ExecOptions]) -> Result:
-        """Runs a program to its end, with no shell. Any exit code or signal is a result, and a stop is an error.
+        """Runs a program to its end, with no shell.
 
-        Cancelling the call, or Ctrl-C, stops the whole tree before the exception goes on.
+        Any exit code or signal is a result. If the program was stopped, as by its timeout, that is an error. Cancelling
+        the call, or Ctrl-C, stops the whole tree before the exception goes on.
         """
         return await self._commands.run(exec_request(argv, options), options)
 
     async def shell(
         self, command: str, *, shell: str = "/bin/sh", login: bool = True, **options: Unpack[ExecOptions]
     ) -> Result:
-        """Runs `/bin/sh -lc command`. The text may be as long as a script, and a PATH in `env` outlasts the profile."""
+        """Runs `/bin/sh -lc command`.
+
+        The text may be as long as a script. A PATH in `env` is kept even if the login profile sets another.
+        """
         return await self._commands.shell(command, options, shell, login)
 
     async def script(
@@ -140,8 +144,8 @@ class VM:
     @awaitable_context
     async def attach(self, id: str, **options: Unpack[AttachOptions]) -> Child:
         """Joins an execution that exists, by id or by name, as its owner or as an observer."""
-        follower = await self._spawner.join(id, options)
-        return Child(follower, options.get("on_gap"), read_only=options.get("read_only", False))
+        remote = await self._spawner.join(id, options)
+        return Child(remote, options.get("on_gap"), read_only=options.get("read_only", False))
 
     @awaitable_context
     async def terminal(
@@ -156,22 +160,24 @@ class VM:
         """Starts a program with a terminal: by default the user's login shell, with TERM=xterm-256color."""
         check_keywords(options, SpawnOptions, "cols", "rows", "term")
         terminal = build(process_pb2.Terminal, cols=cols, rows=rows, term=term)
-        follower = await self._spawner.start(spawn_request(argv, options, open_stdin=False, terminal=terminal), options)
-        return Terminal(follower, options.get("on_gap"), read_only=False, from_history=False)
+        remote = await self._spawner.start(spawn_request(argv, options, open_stdin=False, terminal=terminal), options)
+        return Terminal(remote, options.get("on_gap"), read_only=False, from_history=False)
 
     @awaitable_context
     async def attach_terminal(self, id: str, **options: Unpack[AttachOptions]) -> Terminal:
-        """Joins a terminal that exists. Without a `cursor`, the output of a running one begins with bytes that draw its
-        screen on a fresh terminal, and that of a finished one with what history there is.
+        """Joins a terminal that exists.
+
+        Without a `cursor`, the output of a running terminal begins with bytes that draw its present screen on a fresh
+        terminal. The output of a finished one is whatever history is kept.
         """
-        # Asked first, so that a mistake does not take an execution from its owner.
+        # The record is checked before joining, so that a wrong id does not take an execution from its owner.
         record = await Executions(self._channel, options.get("instance_id"), by_name=True).get(id)
         if not record.terminal:
             raise failure("INVALID_STATE", f"{id} has no terminal: use attach", execution_id=record.id)
         read_only, from_history = options.get("read_only", False), options.get("cursor") is None
         wants_screen = from_history and record.finished_at is None and self._channel.has("screen")
-        follower = await (self._spawner.join_with_screen if wants_screen else self._spawner.join)(record.id, options)
-        return Terminal(follower, options.get("on_gap"), read_only=read_only, from_history=from_history)
+        remote = await (self._spawner.join_with_screen if wants_screen else self._spawner.join)(record.id, options)
+        return Terminal(remote, options.get("on_gap"), read_only=read_only, from_history=from_history)
 
     @awaitable_context
     @names_nearest_keyword
@@ -281,10 +287,10 @@ class VM:
         await self._channel.call(Rpc.shutdown, system_pb2.ShutdownRequest())
 
     async def close(self) -> None:
-        """Only disconnects. What is still waiting fails with ABORTED.
+        """Disconnects, and stops no program. Calls that are still waiting fail with ABORTED.
 
-        It first sends the rest of any `stdin` that a detached execution was given, and raises if that is not read.
-        On a VM from `launch`, it does what `dispose` does.
+        It first sends the rest of any `stdin` that a detached execution was given, and raises if that is not read. On a
+        VM from `launch`, it does what `dispose` does.
         """
         await self._leave()
 

@@ -2,19 +2,21 @@ import { ProcessService } from "@guestwire/protocol";
 import { hasCode } from "../error.ts";
 import { after } from "../waiting.ts";
 import { Retries } from "../wire/retries.ts";
-import type { Seat } from "./seat.ts";
+import type { HandleContext } from "./handle-context.ts";
 
-// Short of memory the window may be far smaller than the backend's limit says, so no batch waits for long.
+// Acknowledgements are batched, but only for a moment. A backend that is short of memory may use a far smaller window
+// than its limit says, and the program would then block until the batch left.
 const BATCH_MS = 4;
 const MAX_BATCH_BYTES = 1024 * 1024;
-// Once the stream is over, an acknowledgement only frees memory that abandonment would free later.
+// After the stream has ended, an acknowledgement only frees memory that the backend would later free by itself. So it
+// is not worth a long wait for a lost connection.
 const LAST_ACK_LIMIT_MS = 3000;
 
 /** Sends an owner's acknowledgements, which are cumulative, in batches. */
 export class Acks {
-  /** All that the client is ready to acknowledge. */
+  /** The client is ready to acknowledge the log up to here. */
   cursor = 0;
-  readonly #seat: Seat;
+  readonly #context: HandleContext;
   readonly #batchBytes: number;
   #sent = 0;
   #stopTimer: (() => void) | undefined;
@@ -22,9 +24,9 @@ export class Acks {
   #lastCall = Promise.resolve(true);
   #last = false;
 
-  constructor(seat: Seat) {
-    this.#seat = seat;
-    this.#batchBytes = Math.min(seat.channel.limit("windowBytes") / 4, MAX_BATCH_BYTES);
+  constructor(context: HandleContext) {
+    this.#context = context;
+    this.#batchBytes = Math.min(context.channel.limit("windowBytes") / 4, MAX_BATCH_BYTES);
   }
 
   advance(cursor: number): void {
@@ -34,19 +36,25 @@ export class Acks {
     else this.#stopTimer ??= after(BATCH_MS, () => this.#flush());
   }
 
-  /** Takes the backend's word for what it has got, and sends the rest again. */
+  /** A record has said that the backend has the acknowledgements up to `acknowledged`. Any later one is sent again. */
   resend(acknowledged: number): void {
     this.#sent = acknowledged;
     this.#flush();
   }
 
-  /** The stream is over: what it carried last may be lost, and whatever follows goes at once. */
+  /**
+   * The stream is over, so the last acknowledgements on it may be lost. They are sent again, and later ones are not
+   * batched.
+   */
   finish(acknowledged: number): void {
     this.#last = true;
     this.resend(acknowledged);
   }
 
-  /** After `finish`, resolves once no call is under way: with false if the connection was lost under the last one. */
+  /**
+   * Call it after `finish`. Resolves once no Ack is under way: with false if the connection was lost during the last
+   * one.
+   */
   arrived(): Promise<boolean> {
     return this.#lastCall;
   }
@@ -54,7 +62,7 @@ export class Acks {
   #flush(): void {
     this.#stopTimer?.();
     this.#stopTimer = undefined;
-    const { route, channel, caller } = this.#seat;
+    const { route, channel, caller } = this.#context;
     if (this.cursor <= this.#sent || route === "redialling" || !caller.ownerKey) return;
     if (route === "unary") {
       if (this.#calling) return;
@@ -66,9 +74,9 @@ export class Acks {
     route.write({ kind: { case: "ack", value: { cursor: BigInt(this.cursor) } } });
   }
 
-  // A failure is not reported from here: the stream meets the same one.
+  // A failure is not reported from here, because the stream fails for the same reason and reports that.
   async #call(): Promise<boolean> {
-    const { channel, caller } = this.#seat;
+    const { channel, caller } = this.#context;
     this.#calling = true;
     try {
       while (this.cursor > this.#sent && caller.ownerKey) {

@@ -5,8 +5,9 @@ import type { Input } from "./input.ts";
 const STALL_LIMIT_MS = 30_000;
 
 /**
- * Input that is still on its way to detached executions. Their caller may close the client at once, and a program
- * whose input stopped halfway would wait for the rest for ever. So closing waits for these.
+ * The input that is still on its way to detached executions. The application may close the client right after it has
+ * started a detached program. If the input then stopped halfway, the program would wait for the rest for ever. So
+ * closing waits until this input has been delivered.
  */
 export class DetachedInputs {
   readonly #pending = new Map<Input, string>();
@@ -15,7 +16,7 @@ export class DetachedInputs {
     return this.#pending.size === 0;
   }
 
-  /** For an input that has been ended. */
+  /** Call it only for an input that the application has ended. */
   add(id: string, input: Input): void {
     const forget = (): boolean => this.#pending.delete(input);
     this.#pending.set(input, id);

@@ -3,7 +3,9 @@ import { errorOfNoExit, isFinal } from "../convert/records.ts";
 import type { ExecutionCalls } from "../executions.ts";
 import { Deferred } from "../waiting.ts";
 
-/** What is known of how an execution ends. A stream tells it, or where none is being read, Wait does. */
+/**
+ * What is known of how an execution ends. It comes from the stream or, while no stream is being read, from Wait calls.
+ */
 export class Ending {
   /** The newest record. Set before any handle is made. */
   record!: ExecutionRecord;
@@ -11,14 +13,14 @@ export class Ending {
   readonly exit = new Deferred<ProcessExit>();
   readonly result = new Deferred<ExecutionRecord>();
   readonly #final: (record: ExecutionRecord) => void;
-  #watch: AbortController | undefined;
+  #polling: AbortController | undefined;
 
   constructor(final: (record: ExecutionRecord) => void) {
     this.#final = final;
   }
 
-  learn(record: ExecutionRecord): void {
-    // Calls may cross, and a final status is never taken back.
+  updateRecord(record: ExecutionRecord): void {
+    // Answers may overtake each other, and a final record must not be replaced by an older, active one.
     if (this.record && isFinal(this.record) && !isFinal(record)) return;
     this.record = record;
     if (record.exit) this.exit.resolve(record.exit);
@@ -35,22 +37,22 @@ export class Ending {
     this.#settle();
   }
 
-  /** Asks for the ending by unary calls, which no unread output can hold up. */
-  watch(calls: ExecutionCalls, untilFinal: () => boolean): void {
-    if (this.settled || this.#watch) return;
-    const watch = new AbortController();
-    this.#watch = watch;
-    const { signal } = watch;
+  /** Fetches the ending with Wait calls. Unlike a stream, those are not held up by unread output. */
+  poll(calls: ExecutionCalls, untilFinal: () => boolean): void {
+    if (this.settled || this.#polling) return;
+    const polling = new AbortController();
+    this.#polling = polling;
+    const { signal } = polling;
     const wait = async (): Promise<void> => {
-      if (!this.record.exit) this.learn(await calls.wait(this.record.id, { untilExit: true, signal }));
-      if (!this.settled && untilFinal()) this.learn(await calls.wait(this.record.id, { signal }));
-      this.#watch = undefined;
+      if (!this.record.exit) this.updateRecord(await calls.wait(this.record.id, { untilExit: true, signal }));
+      if (!this.settled && untilFinal()) this.updateRecord(await calls.wait(this.record.id, { signal }));
+      this.#polling = undefined;
     };
     wait().catch((error) => this.fail(error));
   }
 
   #settle(): void {
     this.settled = true;
-    this.#watch?.abort();
+    this.#polling?.abort();
   }
 }

@@ -6,13 +6,13 @@ import type { StreamReader } from "../wire/streams.ts";
 
 export interface EventSink {
   output(chunk: OutputChunk): void;
-  /** Every other kind. */
+  /** Receives every event that is not output. */
   event(kind: Exclude<Event["kind"], { case: "output" }>): void;
 }
 
 /**
- * Passes a stream's events on, and output even before its message is whole. A cursor may stop anywhere, so a link that
- * is too slow or too often cut to carry a whole message still makes progress.
+ * Passes a stream's events on. It passes output on even before its message is whole. A stream can resume at any byte,
+ * so a link that is too slow or is cut too often to carry a whole message still makes progress.
  */
 export class EventReader implements StreamReader<typeof EventSchema> {
   /** Whether any event has been read, and whether the `end` event has. */
@@ -46,7 +46,10 @@ export class EventReader implements StreamReader<typeof EventSchema> {
   }
 }
 
-/** Knows `Event { output { stream, cursor, data } }` in field order. Any other spelling waits until it is whole. */
+/**
+ * Parses the start of an `Event { output { stream, cursor, data } }` whose fields come in that order. For any other
+ * encoding it gives undefined, and the message is handled once it is whole.
+ */
 function readOutputHeader({
   bytes,
   length,

@@ -1,3 +1,5 @@
+// The objects that the application gets from `spawn`, `attach` and `terminal`. They adapt a `RemoteExecution` to the
+// public API.
 import { ProcessService } from "@guestwire/protocol";
 import type { Child, ExecutionHandle, Signal, Terminal } from "../api/handles.ts";
 import type {
@@ -19,9 +21,9 @@ import { VMError } from "../error.ts";
 import { listening, printing, waitUntilReady } from "../ready.ts";
 import { ignoreIfGone } from "../starts.ts";
 import { optional } from "../waiting.ts";
-import type { Follower } from "./follower.ts";
 import { LineBuffer, readLines } from "./lines.ts";
 import { type StreamName, skippedGaps } from "./output.ts";
+import type { RemoteExecution } from "./remote-execution.ts";
 
 const STREAMS = { stdout: "stdout", stderr: "stderr" } as const;
 const MAX_LINE_LENGTH = 16 * 1024 * 1024;
@@ -30,19 +32,22 @@ type Waits = Pick<ExecutionHandle, "waitForPort" | "waitForOutput">;
 
 export interface HandleSettings extends Pick<ReadSettings, "onGap"> {
   readOnly?: boolean;
-  /** The caller asked for what history there is, so what came before that is not a gap. */
+  /**
+   * The application asked for whatever history is kept, so output that was dropped before that is not reported as a
+   * gap.
+   */
   fromHistory?: boolean;
 }
 
 class Handle implements ExecutionHandle {
   readonly id: string;
-  protected readonly follower: Follower;
+  protected readonly remote: RemoteExecution;
   protected readonly settings: HandleSettings;
   readonly #toldGaps = new WeakSet<OutputGap>();
 
-  constructor(follower: Follower, settings: HandleSettings) {
-    this.id = follower.seat.caller.id;
-    this.follower = follower;
+  constructor(remote: RemoteExecution, settings: HandleSettings) {
+    this.id = remote.context.caller.id;
+    this.remote = remote;
     this.settings = settings;
   }
 
@@ -51,21 +56,21 @@ class Handle implements ExecutionHandle {
   }
 
   get ownerKey(): string | null {
-    return this.follower.seat.caller.ownerKey || null;
+    return this.remote.context.caller.ownerKey || null;
   }
 
   get record(): ExecutionRecord {
-    return this.follower.ending.record;
+    return this.remote.ending.record;
   }
 
   get exit(): Promise<ProcessExit> {
-    this.follower.want("exit");
-    return this.follower.ending.exit.promise;
+    this.remote.want("exit");
+    return this.remote.ending.exit.promise;
   }
 
   get result(): Promise<ExecutionRecord> {
-    this.follower.want("result");
-    return this.follower.ending.result.promise;
+    this.remote.want("result");
+    return this.remote.ending.result.promise;
   }
 
   events(): AsyncIterableIterator<OutputEvent> {
@@ -81,68 +86,72 @@ class Handle implements ExecutionHandle {
   }
 
   ack(cursor: number): void {
-    this.follower.acknowledge(cursor);
+    this.remote.acknowledge(cursor);
   }
 
   kill(signal?: Signal, options?: KillOptions): Promise<boolean> {
-    return checkedExecutions(this.follower.calls).kill(this.id, signal, options);
+    return checkedExecutions(this.remote.calls).kill(this.id, signal, options);
   }
 
   async cancel(options?: CancelOptions): Promise<ExecutionRecord> {
-    const record = await checkedExecutions(this.follower.calls).cancel(this.id, options);
-    this.follower.ending.learn(record);
-    if (isFinal(record)) this.follower.receipt.resultAsked();
+    const record = await checkedExecutions(this.remote.calls).cancel(this.id, options);
+    this.remote.ending.updateRecord(record);
+    if (isFinal(record)) this.remote.confirmation.resultAsked();
     return record;
   }
 
   detach(): Promise<void> {
-    return this.follower.detach();
+    return this.remote.detach();
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    const { follower, record } = this;
-    if (!follower.responsible) return this.detach().catch(ignoreIfGone);
-    follower.discardOutput();
+    const { remote, record } = this;
+    if (!remote.startedAndOwned) return this.detach().catch(ignoreIfGone);
+    remote.discardOutput();
     if (!isFinal(record) || record.hasSurvivors) await this.cancel().catch(ignoreIfGone);
   }
 
   #waits(): Waits {
-    const { seat } = this.follower;
+    const { context } = this.remote;
     const waits: Waits = {
-      waitForPort: async (port, options) => void (await waitUntilReady(seat, listening(seat.channel, port), options)),
-      waitForOutput: async (pattern, options) => waitUntilReady(seat, printing(pattern), options),
+      waitForPort: async (port, options) =>
+        void (await waitUntilReady(context, listening(context.channel, port), options)),
+      waitForOutput: async (pattern, options) => waitUntilReady(context, printing(pattern), options),
     };
     return checkedMethods(waits, READY_METHODS);
   }
 
-  /** Not a generator, whose `return` would wait behind a `next` that no output ever answers. */
+  /**
+   * This is not a generator, because the `return` of a generator would wait behind a `next` that no output ever
+   * answers.
+   */
   protected iterate<T>(
     stream: StreamName | undefined,
     pick: (event: OutputEvent) => T | undefined,
     { bypassesOther = false } = {},
   ): Required<Pick<AsyncIterator<T, undefined>, "next" | "return">> & AsyncIterableIterator<T> {
-    const { follower } = this;
+    const { remote } = this;
     let left = false;
     let removeReader: (() => void) | undefined;
     const iterator = {
       next: async (): Promise<IteratorResult<T, undefined>> => {
         while (!left) {
-          removeReader ??= follower.output.addReader(stream, bypassesOther);
-          const event = follower.output.take(stream);
+          removeReader ??= remote.output.addReader(stream, bypassesOther);
+          const event = remote.output.take(stream);
           if (event === null) break;
           const value = event && pick(event);
           if (value) return { value, done: false };
           if (event) continue;
-          follower.wantOutput();
-          await follower.output.changed();
+          remote.wantOutput();
+          await remote.output.changed();
         }
         return { value: undefined, done: true };
       },
       return: async (): Promise<IteratorResult<T, undefined>> => {
         if (!left) removeReader?.();
         left = true;
-        follower.idle();
-        follower.output.wake();
+        remote.idle();
+        remote.output.wake();
         return { value: undefined, done: true };
       },
       [Symbol.asyncIterator]: () => iterator,
@@ -150,7 +159,7 @@ class Handle implements ExecutionHandle {
     return iterator;
   }
 
-  /** The bytes of an event. A gap is told to `onGap`, or else thrown. */
+  /** The bytes of an event. A gap is passed to `onGap` if there is one, and is otherwise thrown as an error. */
   protected bytesOf(event: OutputEvent): Uint8Array | undefined {
     if (event.stream !== "gap") return event.bytes;
     const { missingBytes, cursor, sizeUnknown } = event;
@@ -180,11 +189,11 @@ class Handle implements ExecutionHandle {
 
   protected send(data: Uint8Array | string): Promise<void> {
     this.checkWritable();
-    return this.follower.input.write(toBytes("input", data));
+    return this.remote.input.write(toBytes("input", data));
   }
 }
 
-/** Its web streams are made at first use, since they cost more than the rest of a start. */
+/** The web streams are made at their first use, since they cost more than all the rest of a start. */
 export class ChildHandle extends Handle implements Child {
   #stdin: WritableStream<Uint8Array | string> | undefined;
   #stdout: ReadableStream<Uint8Array> | undefined;
@@ -194,7 +203,7 @@ export class ChildHandle extends Handle implements Child {
   get stdin(): WritableStream<Uint8Array | string> {
     const close = async (): Promise<void> => {
       this.checkWritable();
-      await this.follower.input.end();
+      await this.remote.input.end();
     };
     // An abort ends the input too, as when the writer of a pipe dies.
     this.#stdin ??= new WritableStream({
@@ -222,7 +231,7 @@ export class ChildHandle extends Handle implements Child {
     this.#lineBuffers ??= { stdout: new LineBuffer(), stderr: new LineBuffer() };
     const buffers = this.#lineBuffers;
     const read = stream ? [buffers[stream]] : Object.values(buffers);
-    // An event goes into its buffer in the step that takes it, so a loop that is left meanwhile loses nothing.
+    // An event is stored in the same step that takes it from the queue, so leaving the loop in between loses nothing.
     const store = (event: OutputEvent): true => {
       if (event.stream === "gap") for (const buffer of read) buffer.breakOff();
       else buffers[event.stream].add(event.bytes);
@@ -233,13 +242,13 @@ export class ChildHandle extends Handle implements Child {
   }
 
   #readable(stream: StreamName): ReadableStream<Uint8Array> {
-    const { follower } = this;
+    const { remote } = this;
     const chunks = this.iterate(stream, (event) => this.bytesOf(event));
     let dropped = false;
     const drop = (): void => {
       dropped = true;
-      follower.output.drop(stream);
-      if (follower.output.unwanted) follower.idle();
+      remote.output.drop(stream);
+      if (remote.output.unwanted) remote.idle();
     };
     const pull = (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> =>
       chunks.next().then(
@@ -261,9 +270,9 @@ export class TerminalHandle extends Handle implements Terminal {
   #resized: Promise<unknown> = Promise.resolve();
   #size: { cols: number; rows: number } | undefined;
 
-  constructor(follower: Follower, settings: HandleSettings) {
-    super(follower, settings);
-    follower.output.drop("stderr");
+  constructor(remote: RemoteExecution, settings: HandleSettings) {
+    super(remote, settings);
+    remote.output.drop("stderr");
   }
 
   [Symbol.asyncIterator](): AsyncIterator<Uint8Array> {
@@ -282,23 +291,24 @@ export class TerminalHandle extends Handle implements Terminal {
     return optional(this.settings.readOnly ? this.detach() : this.#hangUp());
   }
 
-  // One at a time, so that the last size wins, and ahead of later input, which may ask the program for its size.
+  // Resizes are sent one at a time, so that the last size wins. Later input waits for them, since that input may make
+  // the program ask for its size.
   async #resize(cols: number, rows: number): Promise<void> {
     this.checkWritable();
-    const { channel, caller } = this.follower.seat;
+    const { channel, caller } = this.remote.context;
     const size = { cols: whole("cols", cols ?? Number.NaN), rows: whole("rows", rows ?? Number.NaN) };
     this.#size = size;
     const send = (): unknown =>
       this.#size === size && channel.call(ProcessService.method.resize, { ...caller, ...size });
     this.#resized = this.#resized.then(send, send);
-    this.follower.input.holdFor(this.#resized);
+    this.remote.input.holdFor(this.#resized);
     await this.#resized;
   }
 
   async #hangUp(): Promise<void> {
-    const { seat, input } = this.follower;
+    const { context, input } = this.remote;
     if (isFinal(this.record)) return;
     await input.flush();
-    await seat.channel.call(ProcessService.method.writeInput, { ...seat.caller, hangUp: true, waitMs: 0 });
+    await context.channel.call(ProcessService.method.writeInput, { ...context.caller, hangUp: true, waitMs: 0 });
   }
 }

@@ -4,25 +4,25 @@ import { hasCode } from "../error.ts";
 import { after, forEachAtOnce } from "../waiting.ts";
 import type { Channel } from "../wire/channel.ts";
 import { Retries } from "../wire/retries.ts";
-import type { Seat } from "./seat.ts";
+import type { HandleContext } from "./handle-context.ts";
 
-// Past this the oldest are left to the backend, which frees them after `abandon_after_ms`.
+// Past this count the oldest executions are forgotten here. The backend frees them after `abandon_after_ms`.
 const MAX_REMEMBERED = 65_536;
 const CALLS_AT_ONCE = 256;
-// For the same reason, freeing is not worth a long wait for a guest that may be gone.
+// Since the backend frees them in the end anyway, freeing is not worth a long wait for a guest that may be gone.
 const RECONNECT_LIMIT_MS = 3000;
 const CALL_LIMIT_MS = 15_000;
 
-/** The finished executions of this client whose output or ending the backend still keeps for it. */
+/** The finished executions whose output or ending the backend still keeps for this client. `dispose` frees them. */
 export class HeldOutput {
   readonly #channel: Channel;
-  readonly #byId = new Map<string, { owner: Seat["caller"]; endCursor: number; acknowledged: number }>();
+  readonly #byId = new Map<string, { owner: HandleContext["caller"]; endCursor: number; acknowledged: number }>();
 
   constructor(channel: Channel) {
     this.#channel = channel;
   }
 
-  add(owner: Seat["caller"], { outputBytes, acknowledged }: ExecutionRecord): void {
+  add(owner: HandleContext["caller"], { outputBytes, acknowledged }: ExecutionRecord): void {
     this.#byId.set(owner.id, { owner: { ...owner }, endCursor: outputBytes, acknowledged });
     if (this.#byId.size > MAX_REMEMBERED) this.#byId.delete(this.#byId.keys().next().value as string);
   }

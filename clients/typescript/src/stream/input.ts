@@ -1,37 +1,46 @@
+// Sends a program's input.
+//
+// Each write carries its offset, and the backend skips the bytes that it already has, so a write is safe to repeat. The
+// client keeps every byte until the backend reports that it has accepted it. After a lost connection, it sends the rest
+// again from the offset in the new stream's record.
+//
+// Four offsets describe the state. `written` counts the bytes that the application has given, `sent` those that have
+// left on the present connection, and `accepted` those that the backend has reported. So accepted <= sent <= written.
+// `limit` is the backend's credit: the offset up to which it accepts input without waiting. `sent` never passes it.
 import { type InputState, ProcessService } from "@guestwire/protocol";
 import { join } from "../convert/bytes.ts";
 import { count } from "../convert/numbers.ts";
 import { hasCode, VMError } from "../error.ts";
 import { DEFAULT_HOLD_MS, POLL_PAUSE_MS } from "../executions.ts";
 import { Deferred, optional, sleep } from "../waiting.ts";
-import { Copies } from "./copies.ts";
-import type { AttachControl, Seat } from "./seat.ts";
+import type { AttachControl, HandleContext } from "./handle-context.ts";
+import { InputBufferPool } from "./input-buffer-pool.ts";
 
 const MESSAGE_BYTES = 256 * 1024;
-// A write of this size has a message to itself, which costs less than the copy that would join it to others.
+// A write of this size or more is sent as a message of its own, which costs less than copying it together with others.
 const LARGE_WRITE_BYTES = 16 * 1024;
 const CALL_BYTES = 1024 * 1024;
-// Bounds both the credit that is believed and the writes that a caller may pile up without awaiting them.
+// This bounds the credit that is taken from an untrusted backend, and the writes that an application may queue without
+// awaiting them.
 const MAX_HELD_BYTES = 64 * 1024 * 1024;
 // How long a write is repeated while the backend has no memory for it.
 const ROOM_WAIT_MS = 120_000;
 
-/**
- * Sends input at its offsets, and keeps each byte until the backend says that it has it, so that a new
- * connection can send it again. In offsets: accepted <= sent <= written, and sent stays within the credit.
- */
 export class Input {
-  readonly #seat: Seat;
+  readonly #context: HandleContext;
   readonly #pieces: { offset: number; bytes: Uint8Array }[] = [];
-  readonly #copies = new Copies();
-  /** Each is resolved once `sent` reaches its offset. */
+  readonly #buffers = new InputBufferPool();
+  /** The writes that are waiting. Each is resolved once `#sent` reaches its offset. */
   readonly #writers: { offset: number; done: Deferred<void> }[] = [];
   #accepted = 0;
   #sent = 0;
   #written = 0;
   #limit = 0;
+  /** The backend has reported the state of the input at least once. */
   #known = false;
+  /** The backend has accepted the end of input. */
   #ended = false;
+  /** Set once the application has ended the input. */
   #closing: Deferred<void> | undefined;
   #endSent = false;
   #failure: unknown;
@@ -39,11 +48,11 @@ export class Input {
   #holds = 0;
   #progress: Deferred<void> | undefined;
 
-  constructor(seat: Seat) {
-    this.#seat = seat;
+  constructor(context: HandleContext) {
+    this.#context = context;
   }
 
-  /** How far the backend is known to have got, with the end of input as one more byte. */
+  /** How much input the backend is known to have. The end of input counts as one more byte. */
   get position(): number {
     return this.#accepted + Number(this.#ended);
   }
@@ -63,11 +72,11 @@ export class Input {
       return Promise.reject(this.#failure);
     }
     if (bytes.length === 0) return Promise.resolve();
-    // A copy, since the caller may reuse its buffer while these bytes still have to be sent again.
+    // The bytes are copied, since the application may reuse its buffer while they may still have to be sent again.
     for (let at = 0; at < bytes.length; at += MESSAGE_BYTES) {
       this.#pieces.push({
         offset: this.#written + at,
-        bytes: this.#copies.make(bytes.subarray(at, at + MESSAGE_BYTES)),
+        bytes: this.#buffers.make(bytes.subarray(at, at + MESSAGE_BYTES)),
       });
     }
     this.#written += bytes.length;
@@ -95,9 +104,12 @@ export class Input {
     work.then(release, release);
   }
 
-  /** Turns to unary calls, and resolves once the backend has all that its credit allows. */
+  /**
+   * Resolves once the backend has all the input that its credit allows. It switches to unary calls, which are answered
+   * at once, whereas an Attach call reports input only as it renews the credit.
+   */
   async flush(): Promise<void> {
-    this.#seat.route = "unary";
+    this.#context.route = "unary";
     this.#pump();
     const goal = Math.min(this.#written, this.#limit);
     const endDue = (): boolean => this.#closing !== undefined && !this.#ended && goal === this.#written;
@@ -114,7 +126,10 @@ export class Input {
     this.update(state);
   }
 
-  /** Answers and events may cross, so an older state changes nothing. */
+  /**
+   * Takes in what the backend reports. An answer and an event may overtake each other, so an older state changes
+   * nothing.
+   */
   update(state: InputState | undefined): void {
     if (!state) {
       this.fail(this.#error("INVALID_STATE", "was not opened: start it with stdin: true"));
@@ -122,7 +137,8 @@ export class Input {
     }
     if (this.#failure) return;
     const offset = count(state.offset);
-    // Another caller may write to an execution with no owner, which does no harm while none of ours is under way.
+    // Any caller may write to an execution that has no owner. If none of our bytes are under way, we go on after
+    // theirs.
     if (offset > this.#written && (!this.#known || this.#accepted === this.#written)) this.#written = offset;
     if (offset > this.#written) {
       this.fail(this.#error("INVALID_STATE", "is being written by another caller too"));
@@ -133,7 +149,7 @@ export class Input {
     this.#limit = Math.max(this.#limit, Math.min(Number(state.limit), offset + MAX_HELD_BYTES));
     this.#ended ||= state.ended;
     const kept = this.#pieces.findIndex((piece) => piece.offset + piece.bytes.length > this.#accepted);
-    for (const { bytes } of this.#pieces.splice(0, kept < 0 ? this.#pieces.length : kept)) this.#copies.recycle(bytes);
+    for (const { bytes } of this.#pieces.splice(0, kept < 0 ? this.#pieces.length : kept)) this.#buffers.recycle(bytes);
     this.#advance(this.#accepted);
     this.#settleClosing();
     if (state.closed) this.closedByProgram();
@@ -154,7 +170,7 @@ export class Input {
   }
 
   #pump(): void {
-    const { route } = this.#seat;
+    const { route } = this.#context;
     if (route === "redialling" || !this.#due()) return;
     if (route !== "unary") this.#sendOn(route);
     else if (!this.#calling) optional(this.#call());
@@ -179,13 +195,13 @@ export class Input {
   }
 
   async #call(): Promise<void> {
-    const { channel, caller } = this.#seat;
+    const { channel, caller } = this.#context;
     let takenAt = performance.now();
     this.#calling = true;
     try {
       while (this.#due()) {
         const [from, before] = [this.#accepted, this.position];
-        // With no credit left, one byte is enough to wait for more.
+        // If no credit is left, one byte is sent all the same. The backend holds that call until there is credit again.
         const to = Math.min(this.#written, from + CALL_BYTES, Math.max(this.#limit, from + 1));
         const data = join(this.#between(from, to), to - from);
         const request = { ...caller, offset: BigInt(from), data, eof: this.#closing && to === this.#written };
@@ -194,7 +210,8 @@ export class Input {
           this.update(answer.input);
           takenAt = performance.now();
         } catch (error) {
-          // A write carries its offset, so it can be sent again: after this handle's own detach, or when there is room.
+          // Two refusals are temporary. This handle's own detach may have overtaken the write, or the backend may be
+          // short of memory. The offset makes it safe to send the write again.
           const detaching = this.#holds > 0 || request.ownerEpoch !== caller.ownerEpoch;
           const noRoom = hasCode(error, "QUOTA_EXCEEDED") && performance.now() - takenAt < ROOM_WAIT_MS;
           if (!noRoom && !(detaching && hasCode(error, "ALREADY_ATTACHED"))) throw error;
@@ -236,7 +253,7 @@ export class Input {
   }
 
   #error(code: VMError["code"], problem: string, errno?: string): VMError {
-    const { id } = this.#seat.caller;
+    const { id } = this.#context.caller;
     return new VMError(code, `the input of ${id} ${problem}`, {
       executionId: id,
       started: "yes",

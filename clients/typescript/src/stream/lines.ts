@@ -41,7 +41,7 @@ export function readLines(
 /** Text that has arrived on one stream and has not been read as lines. It outlasts a loop, so leaving one drops nothing. */
 export class LineBuffer {
   readonly #decoder = newDecoder();
-  /** The beginning of a line, from earlier pieces. It has no line end, so it is never searched again. */
+  /** The beginning of the present line, from earlier pieces. It holds no line end, so it is never searched again. */
   #begun = "";
   #piece = "";
   #at = 0;
@@ -50,7 +50,7 @@ export class LineBuffer {
     this.#append(this.#decoder.decode(bytes, { stream: true }));
   }
 
-  /** Nothing follows, or bytes are missing here. What has begun is then a line. */
+  /** Ends the unfinished line, because the stream has ended or has a gap here. */
   breakOff(): void {
     this.#append(this.#decoder.decode());
     const isInsideLine = this.#piece === "" ? this.#begun !== "" : !this.#piece.endsWith("\n");

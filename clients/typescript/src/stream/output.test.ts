@@ -27,7 +27,7 @@ test("events come out once and in log order, however reads and arrivals interlea
       output.end();
       for (let event = output.take(); event; event = output.take()) taken.push(event);
       expect(taken.filter(Boolean).flatMap(spell)).toEqual(wanted);
-      expect(output.weight).toBe(0);
+      expect(output.heldBytes).toBe(0);
     }),
   );
 });
@@ -35,5 +35,5 @@ test("events come out once and in log order, however reads and arrivals interlea
 test("small writes that wait are kept by their bytes, not by their count", () => {
   const output = new Output(() => {});
   for (let cursor = 1; cursor <= 200_000; cursor++) output.push({ stream: "stdout", bytes: Uint8Array.of(7), cursor });
-  expect(output.weight).toBeLessThan(210_000);
+  expect(output.heldBytes).toBeLessThan(210_000);
 });

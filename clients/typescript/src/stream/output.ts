@@ -4,30 +4,37 @@ import { Deferred } from "../waiting.ts";
 
 export type StreamName = OutputChunk["stream"];
 
-/** A stream with this much unread is full. */
+/** With this many bytes of stdout or of stderr unread, the owner stops acknowledging. */
 export const FULL_BYTES = 1024 * 1024;
-// What an event costs beside its bytes, so that a flood of tiny ones fills a buffer too.
+// Each event counts as this many bytes more than its data, so that a flood of tiny events also fills a queue.
 const EVENT_BYTES = 256;
 const SMALL_BYTES = 4096;
 const MAX_JOINED_BYTES = 64 * 1024;
 
-/** The gaps that the client made itself, in a stream that nobody read. */
+/** The gaps that stand for bytes which the client itself dropped, from a stream that nobody was reading. */
 export const skippedGaps = new WeakSet<OutputGap>();
 
 /** The unread events of one stream. */
-class Lane {
+class OutputQueue {
   readonly events: OutputEvent[] = [];
-  weight = 0;
+  /** The bytes of the events, plus `EVENT_BYTES` for each. */
+  heldBytes = 0;
   dropped = false;
-  /** How many loops are reading it, and how many are reading the other stream and must not wait for this one. */
+  /**
+   * `readers` counts the loops that read this stream. `bypassers` counts those that read the other one and must not
+   * wait for this one.
+   */
   readers = 0;
   bypassers = 0;
-  /** The room that the last event's bytes lie at the start of, if they were copied. */
+  /**
+   * If the last event's bytes were copied, they lie at the start of this buffer, and later small events are appended
+   * there.
+   */
   #slab: Uint8Array | undefined;
 
-  /** Its weight, as far as that may hold the program back. */
-  get pressure(): number {
-    return this.#bypassed ? 0 : this.weight;
+  /** The bytes that count towards blocking the program. A stream that is being bypassed blocks nothing. */
+  get blockingBytes(): number {
+    return this.#bypassed ? 0 : this.heldBytes;
   }
 
   get #bypassed(): boolean {
@@ -37,22 +44,23 @@ class Lane {
   push(event: OutputEvent): void {
     if (this.dropped) return;
     const last = this.events.at(-1);
-    if (this.#bypassed && this.weight >= FULL_BYTES) {
+    if (this.#bypassed && this.heldBytes >= FULL_BYTES) {
       this.#skip(event, last);
       return;
     }
-    // A small view pins the whole buffer that it arrived in, so those that have to wait are copied together.
+    // A small view keeps alive the whole buffer that it arrived in. So small events that have to wait are copied
+    // together.
     const waits = last !== undefined && event.stream !== "gap" && event.bytes.length < SMALL_BYTES;
-    this.weight += event.bytes.length;
+    this.heldBytes += event.bytes.length;
     if (waits && this.#extend(last, event)) return;
     this.#slab = waits ? event.bytes.slice() : undefined;
     this.events.push(this.#slab ? { ...event, bytes: this.#slab } : event);
-    this.weight += EVENT_BYTES;
+    this.heldBytes += EVENT_BYTES;
   }
 
   shift(): OutputEvent | undefined {
     const event = this.events.shift();
-    if (event) this.weight -= event.bytes.length + EVENT_BYTES;
+    if (event) this.heldBytes -= event.bytes.length + EVENT_BYTES;
     return event;
   }
 
@@ -65,7 +73,7 @@ class Lane {
     }
     skippedGaps.add(gap);
     this.events.push(gap);
-    this.weight += EVENT_BYTES;
+    this.heldBytes += EVENT_BYTES;
     this.#slab = undefined;
   }
 
@@ -83,9 +91,9 @@ class Lane {
   }
 }
 
-/** Output that has arrived and is unread. A gap waits in both streams, since it may hide bytes of either. */
+/** Output that has arrived and is unread. A gap is queued in both streams, since it may hide bytes of either. */
 export class Output {
-  readonly #lanes = { stdout: new Lane(), stderr: new Lane() };
+  readonly #queues = { stdout: new OutputQueue(), stderr: new OutputQueue() };
   readonly #drained: () => void;
   #arrival: Deferred<void> | undefined;
   #ending: { error: unknown } | undefined;
@@ -97,15 +105,15 @@ export class Output {
   }
 
   get full(): boolean {
-    return this.#lanes.stdout.pressure >= FULL_BYTES || this.#lanes.stderr.pressure >= FULL_BYTES;
+    return this.#queues.stdout.blockingBytes >= FULL_BYTES || this.#queues.stderr.blockingBytes >= FULL_BYTES;
   }
 
-  get weight(): number {
-    return this.#lanes.stdout.pressure + this.#lanes.stderr.pressure;
+  get heldBytes(): number {
+    return this.#queues.stdout.blockingBytes + this.#queues.stderr.blockingBytes;
   }
 
   get unwanted(): boolean {
-    return this.#lanes.stdout.dropped && this.#lanes.stderr.dropped;
+    return this.#queues.stdout.dropped && this.#queues.stderr.dropped;
   }
 
   get ended(): boolean {
@@ -114,10 +122,10 @@ export class Output {
 
   /** Puts `screen` in place of a terminal's output before its cursor. None has been taken yet. */
   beginWith(screen: OutputChunk): void {
-    const lane = this.#lanes.stdout;
-    const arrived = lane.events.splice(0);
-    lane.weight = 0;
-    lane.push(screen);
+    const queue = this.#queues.stdout;
+    const arrived = queue.events.splice(0);
+    queue.heldBytes = 0;
+    queue.push(screen);
     this.#screenCursor = screen.cursor;
     for (const event of arrived) this.push(event);
     this.#drained();
@@ -126,8 +134,8 @@ export class Output {
   push(arrived: OutputEvent): void {
     const event = this.#screenCursor === undefined ? arrived : partAfter(this.#screenCursor, arrived);
     if (!event) return;
-    if (event.stream !== "stderr") this.#lanes.stdout.push(event);
-    if (event.stream !== "stdout") this.#lanes.stderr.push(event);
+    if (event.stream !== "stderr") this.#queues.stdout.push(event);
+    if (event.stream !== "stdout") this.#queues.stderr.push(event);
     this.wake();
   }
 
@@ -138,22 +146,23 @@ export class Output {
   }
 
   drop(stream: StreamName): void {
-    const lane = this.#lanes[stream];
-    lane.dropped = true;
-    lane.events.length = lane.weight = 0;
+    const queue = this.#queues[stream];
+    queue.dropped = true;
+    queue.events.length = queue.heldBytes = 0;
     this.wake();
     this.#drained();
   }
 
   /**
-   * Counts a reader of one stream, or of both, until the returned function is called. For one that `bypassesOther`, the
-   * other stream holds nothing back while it has no reader: what does not fit in it becomes a gap.
+   * Counts a reader of one stream, or of both, until the returned function is called. With `bypassesOther`, the other
+   * stream cannot block the program while it has no reader of its own: the bytes that do not fit in its queue become a
+   * gap.
    */
   addReader(stream: StreamName | undefined, bypassesOther: boolean): () => void {
     const count = (change: number): void => {
-      for (const [name, lane] of Object.entries(this.#lanes)) {
-        if (stream === undefined || name === stream) lane.readers += change;
-        else if (bypassesOther) lane.bypassers += change;
+      for (const [name, queue] of Object.entries(this.#queues)) {
+        if (stream === undefined || name === stream) queue.readers += change;
+        else if (bypassesOther) queue.bypassers += change;
       }
     };
     count(1);
@@ -161,14 +170,17 @@ export class Output {
     return () => count(-1);
   }
 
-  /** The next event of one stream, or of both in log order. Null is the end, and undefined is none yet. */
+  /**
+   * The next event of one stream, or of both in log order. It is null at the end, and undefined if none has arrived
+   * yet.
+   */
   take(stream?: StreamName): OutputEvent | null | undefined {
-    const event = stream ? this.#lanes[stream].shift() : this.#takeFirst();
+    const event = stream ? this.#queues[stream].shift() : this.#takeFirst();
     if (event) {
       this.#drained();
       return event;
     }
-    if (stream ? this.#lanes[stream].dropped : this.unwanted) return null;
+    if (stream ? this.#queues[stream].dropped : this.unwanted) return null;
     if (this.#ending?.error) throw this.#ending.error;
     return this.#ending ? null : undefined;
   }
@@ -185,7 +197,7 @@ export class Output {
   }
 
   #takeFirst(): OutputEvent | undefined {
-    const { stdout, stderr } = this.#lanes;
+    const { stdout, stderr } = this.#queues;
     const [out, err] = [stdout.events[0], stderr.events[0]];
     if (out === err) stderr.shift();
     // A gap of no bytes has the cursor of the output before it.

@@ -2,17 +2,20 @@ import type { DescMessage, DescMethod, MessageInitShape } from "@bufbuild/protob
 import { CallWatch } from "@guestwire/transport/calls";
 import type { Deferred } from "../waiting.ts";
 
-/** Room for a record with the largest arguments, environment and lists of processes. */
+/**
+ * The most that a message may hold beside its data: a record with the largest arguments, environment and lists of
+ * processes.
+ */
 const MAX_RECORD_BYTES = 8 * 1024 * 1024;
 
-/** One try at a call. A repeat is a new one. */
+/** One attempt at a call. Each repeat is a new `Attempt`. */
 export class Attempt<In extends DescMessage = DescMessage, Out extends DescMessage = DescMessage> {
   readonly watch: CallWatch;
-  /** How much of its patience is used up. */
+  /** How long the backend has been silent. The attempt fails when this passes `patienceMs`. */
   waitedMs = 0;
   /** For a unary call: the backend has begun to send a successful answer. */
   answerBegan = false;
-  /** Set while its reader holds the stream back. */
+  /** Set while the stream's reader has paused it. */
   pause: Deferred<void> | undefined;
 
   constructor(

@@ -21,7 +21,10 @@ const FINISH_WAIT_MS = 5000;
 
 type ClientMethod = (request: unknown, options: CallOptions) => unknown;
 
-/** Makes attempts at calls, each by the generated client of its service, and gives up those that take too long. */
+/**
+ * Makes single attempts at calls, through the generated client of each service, and fails those that get no answer in
+ * time. It repeats nothing: `Channel` does that.
+ */
 export class Calls {
   token: string | undefined;
   readonly #link: Link;
@@ -79,13 +82,13 @@ export class Calls {
   close(reason: VMError): Promise<void> {
     this.#closed = reason;
     clearInterval(this.#patienceTimer);
-    // The link goes first, so that it need not reset each call.
+    // The link is closed first, so that it does not send a reset for each call.
     const closed = this.#link.close();
     for (const attempt of this.#open) attempt.cancel(reason);
     return closed;
   }
 
-  /** Returns the way to stop listening to its signal. */
+  /** Registers an attempt. Returns a function that stops listening to the attempt's signal. */
   #begin(attempt: Attempt): () => void {
     const { signal } = attempt;
     if (this.#closed) throw this.#closed;
@@ -109,7 +112,10 @@ export class Calls {
     return (client[method.localName] as ClientMethod)(request, { headers, contextValues: watch.toContext() });
   }
 
-  /** Lets a stream end by itself, since an HTTP/2 server allows only so many resets. */
+  /**
+   * Waits for the backend to end a stream that the reader is done with. Resetting it would be simpler, but an HTTP/2
+   * server allows only a limited rate of resets.
+   */
   #finish(attempt: Attempt, messages: AsyncIterator<unknown>): void {
     attempt.watch.onBytes = attempt.pause = undefined;
     attempt.waitedMs = 0;
@@ -129,7 +135,8 @@ export class Calls {
     const explained = toVMError(error, method);
     if (explained instanceof BackendError) return explained;
     try {
-      // Each transport reports in a way of its own that it could not encode the request.
+      // Each transport reports a request that cannot be encoded in its own way, so the encoding is tried again here to
+      // find out.
       toBinary(method.input, create(method.input, request));
       return explained;
     } catch (cause) {
@@ -137,7 +144,8 @@ export class Calls {
     }
   }
 
-  // One timer serves all calls. Its ticks are counted, so a caller that was itself suspended does not blame the backend.
+  // One timer serves all calls. Time is counted in its ticks, so that time in which this process was suspended does not
+  // count against the backend.
   #checkPatience(): void {
     for (const attempt of this.#open) {
       attempt.waitedMs = attempt.pause ? 0 : attempt.waitedMs + PATIENCE_CHECK_MS;

@@ -1,5 +1,12 @@
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { type Capability, DEFAULT_LIMITS, type LimitName, rulesOf, SystemService } from "@guestwire/protocol";
+import {
+  type Capability,
+  DEFAULT_LIMITS,
+  type LimitName,
+  ProcessService,
+  rulesOf,
+  SystemService,
+} from "@guestwire/protocol";
 import type { ConnectOptions } from "../api/options.ts";
 import type { BackendInfo } from "../api/records.ts";
 import { duration } from "../convert/numbers.ts";
@@ -16,7 +23,8 @@ import { Retries } from "./retries.ts";
 
 const DEFAULT_WAIT_MS = 30_000;
 const DEFAULT_RECONNECT_MS = 120_000;
-// A short silence limit is about the connection. A busy guest may need longer for a call.
+// A short silence limit is meant to find a dead connection quickly. A busy guest may still need this long to answer a
+// call.
 const MIN_PATIENCE_MS = 10_000;
 const LINGER_MS = 2000;
 // One cut may be chance. A second suggests that the link cannot carry the whole answer.
@@ -24,7 +32,7 @@ const CUT_ANSWERS_BEFORE_PARTS = 2;
 
 export interface UnaryOptions<Answer = never> {
   signal?: AbortSignal;
-  /** How long the backend may rightly hold the call. */
+  /** How long the backend may wait before it answers, as it does in a long poll. */
   holdMs?: number;
   /** How much the answer may hold beside a record. */
   dataBytes?: number;
@@ -35,17 +43,22 @@ export interface UnaryOptions<Answer = never> {
   fetchInParts?: () => Promise<Answer | undefined>;
 }
 
-/** Calls to one backend, repeated across lost connections. */
+/**
+ * Makes calls to one backend, and repeats them across lost connections. Each call has a `Retries`, which decides
+ * whether it may be sent again. All calls share one `Recovery`, which waits for the backend to answer again.
+ */
 export class Channel {
   readonly target: string;
   readonly reconnectMs: number;
   readonly calls: Calls;
-  readonly confirmations = new Confirmations(this);
+  readonly confirmations: Confirmations = new Confirmations(this);
   /** The backend's latest answer to Info. */
   info!: BackendInfo;
   /** Turned off if a proxy turns out not to carry bidirectional calls. */
   duplex: boolean;
-  /** A token that the backend is being given, and may already demand. */
+  /**
+   * The new token in a Restored call that is under way. The backend may demand it before that call has been answered.
+   */
   nextToken: string | undefined;
   readonly #link: Link;
   readonly #silenceMs: number;
@@ -81,7 +94,10 @@ export class Channel {
     return this.info.capabilities.includes(capability);
   }
 
-  /** For a field that a backend without the capability would drop in silence. */
+  /**
+   * Throws unless the backend has the capability. Call it before sending a field that such a backend would silently
+   * ignore.
+   */
   need(capability: Capability): void {
     if (!this.has(capability)) throw lacking(capability);
   }
@@ -91,7 +107,10 @@ export class Channel {
     return this.info.limits[name] || DEFAULT_LIMITS[name];
   }
 
-  /** How long to bear with a call that the backend may hold for `holdMs`. A dead connection shows sooner. */
+  /**
+   * The time limit for a call that the backend may hold for `holdMs`. A dead connection is noticed sooner, by its
+   * silence.
+   */
   patienceMs(holdMs: number): number {
     return holdMs + Math.max(2 * this.#silenceMs, MIN_PATIENCE_MS);
   }
@@ -119,8 +138,13 @@ export class Channel {
   }
 
   async refreshInfo(signal?: AbortSignal): Promise<BackendInfo> {
-    this.#learn(toInfo(await this.call(SystemService.method.info, {}, { signal })));
+    this.#updateInfo(toInfo(await this.call(SystemService.method.info, {}, { signal })));
     return this.info;
+  }
+
+  /** Makes one attempt at Confirm. `Confirmations` decides when to try again. */
+  confirm(ids: string[], signal: AbortSignal): Promise<unknown> {
+    return this.call(ProcessService.method.confirm, { ids }, { signal, retries: new Retries(this, 0) });
   }
 
   recover(limitMs: number, signal: AbortSignal | undefined, cause: VMError): Promise<VMError | undefined> {
@@ -146,7 +170,7 @@ export class Channel {
 
   async #probe(signal: AbortSignal | undefined): Promise<undefined> {
     const attempt = new Attempt(SystemService.method.info, {}, signal, this.patienceMs(0));
-    this.#learn(toInfo(await this.#unary(attempt)));
+    this.#updateInfo(toInfo(await this.#unary(attempt)));
   }
 
   async #unary<Out extends DescMessage>(attempt: Attempt<DescMessage, Out>): Promise<MessageShape<Out>> {
@@ -164,7 +188,7 @@ export class Channel {
     }
   }
 
-  #learn(info: BackendInfo): void {
+  #updateInfo(info: BackendInfo): void {
     this.info = info;
     this.#link.setResumable(this.has("resume"));
   }

@@ -1,8 +1,6 @@
-import { MAX_CONFIRMED_IDS, ProcessService } from "@guestwire/protocol";
+import { type Capability, MAX_CONFIRMED_IDS } from "@guestwire/protocol";
 import { hasCode } from "../error.ts";
 import { after } from "../waiting.ts";
-import type { Channel } from "./channel.ts";
-import { Retries } from "./retries.ts";
 
 const BATCH_MS = 50;
 const BATCH_IDS = 256;
@@ -12,20 +10,26 @@ const MAX_WAITING_IDS = 65_536;
 // An open call keeps the process alive, so one that a frozen guest does not answer is given up early.
 const CALL_LIMIT_MS = 2000;
 
+/** What `Confirmations` uses of a `Channel`. */
+interface ConfirmContext {
+  has(capability: Capability): boolean;
+  confirm(ids: string[], signal: AbortSignal): Promise<unknown>;
+}
+
 /**
- * Tells the backend which endings have arrived, so that it need not keep them for a retry. The ids go in batches,
- * after the calls that they belong to have returned. A batch that fails is not worth a redial of its own: it is
- * sent again once the backend has answered some other call.
+ * Tells the backend which endings have arrived, so that it need not keep them for a retry. The ids are sent in batches
+ * and in the background, so no command waits for a Confirm or fails with one. A batch that fails does not make the
+ * client redial. It is sent again once the backend has answered some other call.
  */
 export class Confirmations {
-  readonly #channel: Channel;
+  readonly #channel: ConfirmContext;
   readonly #waiting = new Set<string>();
   #resultBytes = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #sending: Promise<void> | undefined;
   #lastFailed = false;
 
-  constructor(channel: Channel) {
+  constructor(channel: ConfirmContext) {
     this.#channel = channel;
   }
 
@@ -39,7 +43,7 @@ export class Confirmations {
     else this.sendSoon();
   }
 
-  /** Has what is waiting sent after a short delay, which does not keep the process alive. */
+  /** Sends the waiting ids after a short delay. The timer does not keep the process alive. */
   sendSoon(): void {
     if (this.#timer !== undefined || this.#sending || this.#waiting.size === 0) return;
     this.#timer = setTimeout(() => void this.#send(), BATCH_MS);
@@ -78,11 +82,10 @@ export class Confirmations {
     const stopTimer = after(limitMs, () => giveUp.abort());
     this.#resultBytes = 0;
     try {
-      const call = { signal: giveUp.signal, retries: new Retries(this.#channel, 0) };
-      await this.#channel.call(ProcessService.method.confirm, { ids }, call);
+      await this.#channel.confirm(ids, giveUp.signal);
       this.#lastFailed = false;
     } catch (error) {
-      // Any other refusal would only come again.
+      // After any other error the batch is dropped, since a repeat would be refused in the same way.
       this.#lastFailed = hasCode(error, "UNAVAILABLE", "ABORTED", "QUOTA_EXCEEDED");
     } finally {
       stopTimer();

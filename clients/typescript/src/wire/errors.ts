@@ -25,12 +25,14 @@ const BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
   [Code.Unauthenticated, "UNAUTHENTICATED"],
   [Code.Unimplemented, "UNSUPPORTED"],
   [Code.Unavailable, "UNAVAILABLE"],
-  // These are about the call. As ABORTED or TIMED_OUT they would pass for news of the execution.
+  // Without a detail, these three say only that the call was given up. As ABORTED or TIMED_OUT they would seem to say
+  // that the execution was stopped.
   [Code.Canceled, "UNAVAILABLE"],
   [Code.Aborted, "UNAVAILABLE"],
   [Code.DeadlineExceeded, "UNAVAILABLE"],
 ]);
-// For a backend's own error whose code is newer than this client. That one is news of the execution.
+// For an error with a detail whose code is newer than this client. The backend itself sent that, so it is about the
+// execution. Rule 1.10 gives this table.
 const NEWER_CODE_BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
   ...BY_RPC_STATUS,
   [Code.Aborted, "ABORTED"],
@@ -42,7 +44,7 @@ const NEWER_CODE_BY_RPC_STATUS = new Map<Code, ErrorCodeName>([
 /** An error that came as the backend's answer. */
 export class BackendError extends VMError {}
 
-/** The connection failed, which says nothing about the call on it. */
+/** The connection failed. That does not say whether the backend carried out the call. */
 export class LinkError extends VMError {
   /** Trying again will not help. */
   readonly permanent: boolean;
@@ -65,10 +67,10 @@ export function toVMError({ cause, code, rawMessage, details }: ConnectError, me
   if (cause instanceof BrokenAnswer) return brokenReply(cause.message, cause.cause);
   if (cause !== undefined) return new VMError("INTERNAL", rawMessage, {}, { cause });
   const words = rawMessage.slice(0, MAX_MESSAGE_CHARS) || `the call failed with the status ${Code[code]}`;
-  // Not `findDetails`, which takes a detail that cannot be read for none.
+  // `findDetails` is not used, because it treats a detail that cannot be decoded as absent.
   const found = details.find((each) => "type" in each && each.type === ErrorDetailSchema.typeName);
   const { capability } = rulesOf(method);
-  // A backend that has never heard of the method cannot say what it lacks.
+  // A backend that does not know the method cannot name the missing capability, so the schema supplies it.
   if (!found && code === Code.Unimplemented && capability && method.methodKind !== "bidi_streaming")
     return lacking(capability);
   if (!found) return new BackendError(BY_RPC_STATUS.get(code) ?? "INTERNAL", words);

@@ -1,6 +1,6 @@
 import type { ReadyMessages } from "@guestwire/transport/calls";
 
-// What a message costs beside its data.
+// Each message counts as this many bytes more than its data.
 const MESSAGE_BYTES = 256;
 
 interface Entry<Message> {
@@ -53,7 +53,8 @@ export class Outbox<Message> implements ReadyMessages<Message> {
         });
       }
     };
-    // connect-node tells the source of a failure by `throw`, and demands that method. The call reports it anyway.
+    // connect-node requires a `throw` method, with which it reports a failure to the source. The call reports that
+    // anyway.
     return { next, throw: async () => ({ done: true, value: undefined }) };
   }
 }

@@ -6,12 +6,15 @@ import { LinkError } from "./errors.ts";
 const FIRST_DELAY_MS = 10;
 const MAX_DELAY_MS = 1000;
 
-/** Whether the same call may go better later. */
+/** Whether the same call may succeed later. */
 export function isTransient(error: unknown): error is VMError {
   return hasCode(error, "UNAVAILABLE") && !(error instanceof LinkError && error.permanent);
 }
 
-/** The wait after a count of failures in a row: none after the first, and with jitter so that callers spread out. */
+/**
+ * The delay after this many failures in a row. There is none after the first. It has jitter, so that callers do not all
+ * retry at once.
+ */
 export function backoffMs(failures: number): number {
   return failures < 2 ? 0 : Math.min(MAX_DELAY_MS, FIRST_DELAY_MS * 1.5 ** (failures - 2)) * (0.5 + Math.random() / 2);
 }
@@ -23,7 +26,10 @@ interface Search {
   lastError: VMError | undefined;
 }
 
-/** Looks for the backend until it answers. However many calls are waiting, there is one search. */
+/**
+ * Waits for a lost backend to come back, by calling Info until that is answered. All the calls that are waiting share
+ * one such search.
+ */
 export class Recovery {
   readonly #probe: (signal: AbortSignal) => Promise<unknown>;
   readonly #tell: (event: ConnectionEvent) => void;
@@ -32,7 +38,8 @@ export class Recovery {
 
   constructor(probe: (signal: AbortSignal) => Promise<unknown>, tell: ((event: ConnectionEvent) => void) | undefined) {
     this.#probe = probe;
-    // What the caller's function throws is the caller's own uncaught error, and no call's failure.
+    // The callback runs in a microtask of its own. If it throws, that is an uncaught error of the application, and no
+    // call fails.
     this.#tell = (event) => tell && queueMicrotask(() => tell(event));
   }
 

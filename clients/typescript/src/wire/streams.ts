@@ -1,4 +1,5 @@
-// Between Connect's iterators and the client's readers, which are given each message and may hold the stream back.
+// Adapts Connect's iterators to the client's stream readers. A reader is called with each message, and may pause the
+// stream.
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import type { PartialMessage } from "@guestwire/transport/calls";
 import { brokenReply } from "../error.ts";
@@ -6,7 +7,8 @@ import { Deferred } from "../waiting.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Outbox } from "./outbox.ts";
 
-// More than the largest input credit that the client uses.
+// The call fails if the backend leaves this much of its request unread. It is more than the largest input credit that
+// the client uses.
 const MAX_UNREAD_REQUEST_BYTES = 96 * 1024 * 1024;
 const SLOW_MESSAGE_MS = 50;
 
@@ -14,16 +16,19 @@ const SLOW_MESSAGE_MS = 50;
 export interface StreamControl<In extends DescMessage = DescMessage> {
   /** Adds to a bidirectional call's request. Its data must stay unchanged until `left` is called, which may be never. */
   write(message: MessageInitShape<In>, dataBytes?: number, left?: () => void): void;
-  /** Holds back this answer alone. */
+  /** Pauses this stream, and no other call on the connection. */
   pause(): void;
   resume(): void;
 }
 
-/** What it throws ends the call. */
+/** If a method throws, the call ends with that error. */
 export interface StreamReader<Out extends DescMessage> {
   /** Returns true for a message after which nothing more is needed. */
   message(message: MessageShape<Out>): unknown;
-  /** Shown what has arrived of the next message, while that is slow to come and when the call is lost. */
+  /**
+   * Receives the part of the next message that has arrived: while that message is slow to come, and when the call is
+   * lost.
+   */
   partial?(partial: PartialMessage): void;
 }
 
@@ -38,7 +43,8 @@ export async function readStream<Out extends DescMessage>(
   let lost: Error | undefined;
   let askedAt = performance.now();
   const showPartial = (): void => {
-    // A message that the transport has taken may still be on its way here, and comes first.
+    // A whole message may still be on its way here from the transport. It must reach the reader before a part of the
+    // next.
     const partial = reader.partial && !attempt.pause && watch.answer.taken === received && watch.answer.partial;
     if (partial && !watch.cancelled) reader.partial?.(partial);
   };
@@ -51,17 +57,17 @@ export async function readStream<Out extends DescMessage>(
       attempt.cancel(error as Error);
     }
   };
-  // A reader that holds the stream back would not otherwise learn that it is lost.
+  // While the stream is paused nothing reads from it, so the loss of the connection has to be passed on from here.
   watch.onLost = (error) => {
     lost = error;
     if (attempt.pause) attempt.cancel(error);
   };
-  const salvage = (error: unknown): never => {
+  const showPartialAndThrow = (error: unknown): never => {
     showPartial();
     throw error;
   };
   for (;;) {
-    const next = await messages.next().catch(salvage);
+    const next = await messages.next().catch(showPartialAndThrow);
     if (watch.cancelled) throw watch.cancelled;
     if (next.done) return true;
     received++;

@@ -97,9 +97,9 @@ class Writer(Blocking[_handles.Writer]):
 
 
 class Child(Closing[_handles.Child]):
-    """A running program, in the manner of `subprocess.Popen`. An unread stream blocks it in the end.
+    """A running program, in the manner of `subprocess.Popen`. If its output is not read, the program blocks in the end.
 
-    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
+    Leaving its `with` block stops the execution if this handle started it and still owns it, and otherwise detaches.
     """
 
     wait = blocking(_handles.Child.wait)
@@ -141,9 +141,9 @@ class Child(Closing[_handles.Child]):
 
 
 class Terminal(Closing[_handles.Terminal]):
-    """A program with a terminal. `output` is what the terminal shows, and iterating gives it in pieces.
+    """A program with a terminal. `output` is what the terminal shows, and iterating gives that in pieces.
 
-    Leaving its `with` block stops an attached execution that it started, and detaches from any other.
+    Leaving its `with` block stops the execution if this handle started it and still owns it, and otherwise detaches.
     """
 
     wait = blocking(_handles.Terminal.wait)
@@ -276,7 +276,7 @@ class VM(Closing[_vm.VM]):
 
     @property
     def info(self) -> Info:
-        """What the backend said when it was last asked: at the connect, after a redial, or by `refresh_info`."""
+        """The backend's last answer to Info. It is renewed at the connect, after each redial, and by `refresh_info`."""
         return self._inner.info
 
 

@@ -1,3 +1,14 @@
+"""Sends a program's input.
+
+Each write carries its offset, and the backend skips the bytes that it already has, so a write is safe to repeat. The
+client keeps every byte until the backend reports that it has accepted it. After a lost connection, it sends the rest
+again from the offset in the new stream's record.
+
+Four offsets describe the state. `written` counts the bytes that the application has given, `sent` those that have left
+on the present connection, and `accepted` those that the backend has reported. So accepted <= sent <= written. `limit`
+is the backend's credit: the offset up to which it accepts input without waiting. `sent` never passes it.
+"""
+
 import asyncio
 import time
 
@@ -9,8 +20,8 @@ from .._wire.calls import Rpc
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
+from .handle_context import HandleContext
 from .kept_input import KeptInput
-from .seat import Seat
 
 _MESSAGE_BYTES = 256 << 10
 _CALL_BYTES = 1 << 20
@@ -20,23 +31,20 @@ _ROOM_WAIT_SECONDS = 120
 
 
 class Input:
-    """Sends input at its offsets, and keeps each byte until the backend has it, so that it can be sent again.
-
-    In offsets: accepted <= sent <= written, and sent stays within the credit.
-    """
-
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, context: HandleContext) -> None:
+        self._context = context
         self._kept = KeptInput()
-        """From `accepted` to `written`."""
+        """The bytes from `accepted` to `written`."""
         self._accepted = self._sent = self._written = self._limit = 0
+        # `known`: the backend has reported the state at least once. `closing`: the application has ended the input.
+        # `end_sent`: that end has left on the present connection. `ended`: the backend has accepted it.
         self._known = self._closing = self._end_sent = self._ended = self._calling = False
         self._failure: VMError | None = None
         self._changes = Notifier()
 
     @property
     def position(self) -> int:
-        """How far the backend is known to have got, with the end of input as one more byte."""
+        """How much input the backend is known to have. The end of input counts as one more byte."""
         return self._accepted + self._ended
 
     @property
@@ -86,8 +94,12 @@ class Input:
                 raise self._error("ABORTED", f"lacks its last {missing} bytes: the client closed before they were read")
 
     async def flush(self) -> None:
-        """Turns to unary calls, and returns once the backend has all that its credit allows."""
-        self._seat.route = "unary"
+        """Returns once the backend has all the input that its credit allows.
+
+        It switches to unary calls, which are answered at once. An Attach call reports input only as it renews the
+        credit.
+        """
+        self._context.route = "unary"
         self._pump()
         goal = min(self._written, self._limit)
         goal += self._closing and goal == self._written
@@ -103,12 +115,13 @@ class Input:
             self.fail(self._error("INVALID_STATE", "was not opened: start it with stdin=True"))
 
     def update(self, state: execution_pb2.InputState) -> None:
-        """Answers and events may cross, so an older state changes nothing."""
+        """Takes in what the backend reports. Reports may overtake each other, so an older state changes nothing."""
         if self._failure:
             return
         offset = state.offset
         if offset > self._written:
-            # Another caller may write to an execution with no owner, which is harmless while none of ours is under way.
+            # Any caller may write to an execution that has no owner. If none of our bytes are under way, we go on after
+            # theirs.
             if self._known and self._kept:
                 return self.fail(self._error("INVALID_STATE", "is being written by another caller too"))
             self._written = offset
@@ -152,7 +165,7 @@ class Input:
             await self._changes.wait()
 
     def _pump(self) -> None:
-        route = self._seat.route
+        route = self._context.route
         if not self._due:
             return
         if not isinstance(route, str):
@@ -172,26 +185,27 @@ class Input:
             stream.send(pb.AttachRequest(input=pb.WriteInputRequest(offset=self._sent, eof=True)))
 
     async def _call(self) -> None:
-        seat = self._seat
+        context = self._context
         taken_at = time.monotonic()
         try:
             while self._due:
                 start, before = self._accepted, self.position
-                # With no credit left, one byte is enough to wait for more.
+                # If no credit is left, one byte is sent all the same. The backend holds that call until there is credit
+                # again.
                 end = min(self._written, start + _CALL_BYTES, max(self._limit, start + 1))
                 eof = self._closing and end == self._written
-                request = pb.WriteInputRequest(offset=start, data=self._between(start, end), eof=eof, **seat.caller)
+                request = pb.WriteInputRequest(offset=start, data=self._between(start, end), eof=eof, **context.caller)
                 try:
-                    answer = await seat.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
+                    answer = await context.channel.call(Rpc.write_input, request, hold=DEFAULT_HOLD_SECONDS)
                 except VMError as error:
                     if error.code == "QUOTA_EXCEEDED" and time.monotonic() - taken_at < _ROOM_WAIT_SECONDS:
                         # A write carries its offset, so it can be sent again.
                         await asyncio.sleep(POLL_PAUSE_SECONDS)
                         continue
-                    if not (error.code == "ALREADY_ATTACHED" and seat.detaching and request.owner_key):
+                    if not (error.code == "ALREADY_ATTACHED" and context.detaching and request.owner_key):
                         raise
                     # Our own detach overtook this call. With no owner, any caller may write.
-                    seat.owner_key, seat.owner_epoch = "", 0
+                    context.owner_key, context.owner_epoch = "", 0
                     continue
                 self.update(answer.input)
                 taken_at = time.monotonic()
@@ -206,4 +220,4 @@ class Input:
         return self._kept.between(start - self._accepted, end - self._accepted)
 
     def _error(self, code: ErrorCode, problem: str) -> VMError:
-        return failure(code, f"the input of {self._seat.id} {problem}", execution_id=self._seat.id, started="yes")
+        return failure(code, f"the input of {self._context.id} {problem}", execution_id=self._context.id, started="yes")

@@ -11,7 +11,7 @@ class KeptInput:
         self._pieces: deque[bytes | bytearray] = deque()
         self._held_bytes = 0
         self._dropped_bytes = 0
-        """How much of the first piece no longer counts."""
+        """How many bytes at the start of the first piece have been dropped."""
 
     def __len__(self) -> int:
         return self._held_bytes - self._dropped_bytes
@@ -35,7 +35,10 @@ class KeptInput:
             self._dropped_bytes -= length
 
     def between(self, start: int, end: int) -> bytes:
-        """Counted from the oldest byte. The search begins with the newest piece, which is the one most asked for."""
+        """Returns a range, whose offsets count from the oldest byte that is kept.
+
+        The search begins at the newest piece, since that is the one most often asked for.
+        """
         parts: list[memoryview] = []
         piece_start = len(self)
         for piece in reversed(self._pieces):

@@ -2,15 +2,15 @@ import dataclasses
 from typing import Protocol
 
 from .._errors import VMError
-from .claim import Claim
 from .input import Input
+from .pending_confirmation import PendingConfirmation
 
 
 class OpenStream(Protocol):
-    """What `close` and `dispose` use of a `Follower`."""
+    """What `close` and `dispose` use of a `RemoteExecution`."""
 
     @property
-    def responsible(self) -> bool: ...
+    def started_and_owned(self) -> bool: ...
 
     async def drained(self) -> None: ...
 
@@ -19,10 +19,14 @@ class OpenStream(Protocol):
 
 @dataclasses.dataclass
 class Registry:
-    """What a client's streams have left for `close` or `dispose` to see to."""
+    """What `close` and `dispose` must attend to among all the streamed executions of one client."""
 
-    followers: set[OpenStream] = dataclasses.field(default_factory=set)
-    """Those with an open stream."""
-    claims: set[Claim] = dataclasses.field(default_factory=set)
+    streaming: set[OpenStream] = dataclasses.field(default_factory=set)
+    """The executions whose stream is open, or is being reopened."""
+    unconfirmed: set[PendingConfirmation] = dataclasses.field(default_factory=set)
     inputs: set[Input] = dataclasses.field(default_factory=set)
-    """Input that was given whole to an execution that is detached, and has not all arrived."""
+    """The input that is still on its way to detached executions.
+
+    The application may close the client right after it has started a detached program. If the input then stopped
+    halfway, the program would wait for the rest for ever. So closing waits until this input has been delivered.
+    """

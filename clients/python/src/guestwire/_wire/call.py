@@ -1,4 +1,4 @@
-"""One call, and what it needs on either wire."""
+"""The state of one attempt at a call, which is the same for frames and for HTTP/2."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -22,9 +22,11 @@ class Attempt:
     answer_began: bool = False
     """For a unary call: the backend has begun to send a successful answer."""
     withdrawn: bool = False
-    """It must not leave. Cancelling the task that sends it would take effect some turns too late."""
+    """The request must not be sent. Cancelling the task that sends it would take effect a few turns of the loop too
+    late.
+    """
     rules: MethodRules | None = None
-    """Those of its method, once the generated client has named that."""
+    """The rules of the call's method, once the generated client has named the method."""
 
 
 class Call:
@@ -58,7 +60,7 @@ class Call:
     def close(self, *, over: bool = False) -> None:
         if self._sender:
             self._sender.cancel()
-            # A cancelled task keeps its frames, which lead back here through pyqwest: see `fresh`.
+            # A cancelled task keeps its frames, which refer to this object through pyqwest. `fresh` explains that leak.
             self._sender = None
         if self.exchange:
             self.exchange.close(over=over)

@@ -21,11 +21,13 @@ from .retries import Retries
 M = TypeVar("M", bound=Message)
 R = TypeVar("R", bound=Message)
 
-# A short silence limit is about the connection. A busy guest may need longer for a call.
+# A short silence limit is meant to find a dead connection quickly. A busy guest may still need this long to answer a
+# call.
 _MIN_PATIENCE_SECONDS = 10
 # One cut may be chance. A second suggests that the link cannot carry the whole answer.
 _CUT_ANSWERS_BEFORE_PARTS = 2
-# For each limit that the client leans on: the usual one, where a backend reports none, and the most that is believed.
+# Each limit that the client relies on has two values here: the default, for a backend that reports none, and a cap,
+# because the backend is untrusted.
 _LIMITS = {
     "exec_output_bytes": (1 << 20, 64 << 20),
     "window_bytes": (4 << 20, 64 << 20),
@@ -46,7 +48,11 @@ class Resource(Protocol):
 
 
 class Channel:
-    """Calls to one backend, repeated across lost connections."""
+    """Makes calls to one backend, and repeats them across lost connections.
+
+    Each call has a `Retries`, which decides whether it may be sent again. All calls share one `Recovery`, which waits
+    for the backend to answer again.
+    """
 
     info: Info
     """The backend's latest answer to Info."""
@@ -68,7 +74,7 @@ class Channel:
         self.duplex = True
         """Turned off if a proxy turns out not to carry bidirectional calls."""
         self.next_token: str | None = None
-        """A token that the backend is being given, and may already demand."""
+        """The new token in a Restored call that is under way. The backend may demand it before it answers that call."""
         self._link: Link = calls.link
         self._silence = silence
         self._lingering: set[asyncio.Task[Any]] = set()
@@ -90,7 +96,7 @@ class Channel:
         return capability in self.info.capabilities
 
     def need(self, capability: str) -> None:
-        """For a field that a backend without the capability would drop in silence."""
+        """Raises unless the backend has the capability. Use it for a field that would be silently ignored."""
         if not self.has(capability):
             raise lacking(capability)
 
@@ -99,7 +105,7 @@ class Channel:
         return min(self.info.limits[name] or usual, most)
 
     def patience(self, hold: float) -> float:
-        """How long to bear with a call that the backend may hold for `hold`. A dead connection shows sooner."""
+        """The time limit for a call that the backend may hold for `hold`. A dead connection is noticed sooner."""
         return hold + max(2 * self._silence, _MIN_PATIENCE_SECONDS)
 
     async def call(
@@ -132,7 +138,7 @@ class Channel:
                 return fetched
 
     async def refresh_info(self) -> Info:
-        self._learn(await self.call(Rpc.info, system_pb2.InfoRequest()))
+        self._update_info(await self.call(Rpc.info, system_pb2.InfoRequest()))
         return self.info
 
     async def confirm(self, ids: list[str]) -> None:
@@ -156,7 +162,9 @@ class Channel:
             await self._link.close(reason)
 
     async def _probe(self) -> None:
-        self._learn(await self._unary(Attempt(self.patience(0)), Rpc.info, system_pb2.InfoRequest(), MAX_RECORD_BYTES))
+        self._update_info(
+            await self._unary(Attempt(self.patience(0)), Rpc.info, system_pb2.InfoRequest(), MAX_RECORD_BYTES)
+        )
 
     async def _unary(self, attempt: Attempt, method: Callable[[Rpc, R], Awaitable[M]], request: R, max_bytes: int) -> M:
         token = self.calls.token
@@ -172,7 +180,7 @@ class Channel:
         self.confirmations.schedule()
         return answer
 
-    def _learn(self, info: system_pb2.InfoResponse) -> None:
+    def _update_info(self, info: system_pb2.InfoResponse) -> None:
         self.info = to_info(info)
         if self._link.target.kind == "command":
             self._link.redial = self.has("resume")

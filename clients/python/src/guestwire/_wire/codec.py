@@ -9,9 +9,11 @@ from .._errors import broken, invalid, keyword_of
 M = TypeVar("M", bound=Message)
 
 MAX_RECORD_BYTES = 8 << 20
-"""Room for a record with the largest arguments, environment and lists of processes."""
+"""The most that a message may hold beside its data: a record with the largest arguments, environment and process lists.
+"""
 
-# Two bytes can stand for an empty record, which takes hundreds in memory, so a limit on bytes is not enough.
+# Two bytes on the wire can decode to an empty record, which takes hundreds of bytes in memory. So a limit on the size
+# of a message is not enough, and its fields are counted too.
 _MAX_DECODED_FIELDS = 1_000_000
 _ALWAYS_SAFE_BYTES = 128 << 10
 _VARINT, _FIXED64, _LENGTH_DELIMITED, _FIXED32 = 0, 1, 2, 5

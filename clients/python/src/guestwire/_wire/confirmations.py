@@ -28,8 +28,8 @@ class ConfirmContext(Protocol):
 class Confirmations:
     """Tells the backend which endings have arrived, so that it need not keep them for a retry.
 
-    Ids go in batches and in the background, so no command waits for one or fails with one. A batch that is lost is sent
-    again once any other call has been answered.
+    The ids are sent in batches and in the background, so no command waits for a Confirm or fails with one. A batch that
+    fails does not make the client redial. It is sent again once the backend has answered some other call.
     """
 
     def __init__(self, channel: ConfirmContext) -> None:
@@ -50,7 +50,7 @@ class Confirmations:
         self.schedule()
 
     def schedule(self) -> None:
-        """Sends what is waiting: at once if that is much, and otherwise in a moment."""
+        """Sends the waiting ids: at once if they make a full batch, and otherwise after a short delay."""
         if not self._waiting or self._sending:
             return
         if self._closing or len(self._waiting) >= _BATCH_IDS or self._result_bytes >= _BATCH_RESULT_BYTES:
@@ -82,7 +82,7 @@ class Confirmations:
             self.schedule()
 
     async def _attempt(self, ids: list[str]) -> bool:
-        """False if another attempt could go better."""
+        """Returns False if the batch should be sent again later."""
         try:
             await self._channel.confirm(ids)
         except VMError as error:

@@ -30,7 +30,7 @@ _DETAIL_TYPE_URL = f"type.googleapis.com/{errors_pb2.ErrorDetail.DESCRIPTOR.full
 async def unary(
     call: Call, session: Session, method: MethodInfo[Any, M], request: Message, timeout_ms: int | None = None
 ) -> M:
-    """The message counts only once the call has ended well."""
+    """Makes a unary call. The answer is returned only once the call has ended with success."""
     try:
         exchange = call.open(session, _head(call, method, timeout_ms), _pieces(request), None)
         answer = _Answer(exchange, call.max_bytes)

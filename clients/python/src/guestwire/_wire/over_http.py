@@ -15,7 +15,7 @@ from .rpc_error import MAX_ERROR_BYTES, error_of_http_status
 
 C = TypeVar("C", bound=ConnectClient)
 
-# What the runtime is told. The link knows the real address.
+# The Connect runtime needs an address, but never dials it. The link knows the real one.
 _ADDRESS = "http://guest"
 _CODEC = GuardedCodec()
 _UNARY_TYPE = "application/proto"
@@ -25,7 +25,7 @@ _ERROR_TYPE = "application/json"
 def http_client(
     kind: type[C], next_call: Callable[[], Call], max_bytes: int | None, interceptors: Iterable[Any] = ()
 ) -> C:
-    """On a link to a guest, compression costs far more than it saves."""
+    """Compression is turned off, since on a link to a guest it costs far more than it saves."""
     return kind(
         _ADDRESS,
         codec=_CODEC,

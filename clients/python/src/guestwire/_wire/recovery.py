@@ -14,19 +14,25 @@ log = logging.getLogger("guestwire")
 
 
 def is_transient(error: VMError) -> bool:
-    """Whether the same call may go better later."""
+    """Whether the same call may succeed later."""
     return error.code == "UNAVAILABLE" and not (isinstance(error, LinkError) and error.permanent)
 
 
 def backoff(failures: int) -> float:
-    """The wait after a count of failures in a row: none after the first, and with jitter so that callers spread out."""
+    """The delay after this many failures in a row.
+
+    There is none after the first. It has jitter, so that callers do not all retry at once.
+    """
     if failures < 2:
         return 0
     return min(_MAX_DELAY_SECONDS, _FIRST_DELAY_SECONDS * 1.5 ** min(failures - 2, 20)) * random.uniform(0.5, 1)
 
 
 class Recovery:
-    """Looks for the backend until it answers. However many calls are waiting, there is one search."""
+    """Waits for a lost backend to come back, by calling Info until that is answered.
+
+    All the calls that are waiting share one such search.
+    """
 
     def __init__(self, probe: Callable[[], Awaitable[None]], tell: Callable[[VMError | None], object] | None) -> None:
         self._probe = probe
@@ -63,7 +69,7 @@ class Recovery:
         self._lost = error is not None
         log.info("the connection is %s", f"lost: {error.message!r}" if error else "back")
         if self._tell:
-            # What the caller's function raises goes to the loop's exception handler, and is no call's failure.
+            # If the callback raises, that goes to the loop's exception handler, and no call fails.
             asyncio.get_running_loop().call_soon(self._tell, error)
 
     async def _look(self) -> None:

@@ -10,12 +10,15 @@ from .._errors import OverdueError, VMError, lacking
 from .call import Attempt
 from .recovery import Recovery, backoff, is_transient
 
-# A call that held this long had a working connection, as behind a proxy that cuts long calls.
+# An attempt that lasted this long had a working connection, as behind a proxy that cuts long calls. Its failure starts
+# the time limit again.
 _HELD_SECONDS = 1
+# The call fails once this many attempts have gone unanswered on a connection that seems alive.
 _MAX_OVERDUE = 3
 # After this many answers were cut short, a long attempt no longer restarts the time limit. On a slow link, an answer
 # that is too large to get through would otherwise be asked for again for ever.
 _MAX_CUT_ANSWERS = 8
+# After an error with one of these codes, the backend may have carried out the call.
 _DOUBTFUL = ("UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")
 
 
@@ -32,7 +35,12 @@ class RetryContext(Protocol):
 
 
 class Retries:
-    """Decides whether one call is made again, and waits until it can be."""
+    """Decides whether one call is sent again after a failure, and waits until the backend is back.
+
+    Only UNAVAILABLE is retried. A call is "in doubt" once an attempt has left the client and may have been carried out.
+    Such a call is repeated only if the schema says that this is safe, and the backend declares `resume`. The time limit
+    counts from the first failure, and starts again whenever the call makes progress.
+    """
 
     def __init__(self, channel: RetryContext, limit: float = math.inf, *, harmless: bool = False) -> None:
         """`harmless` says that a repeat does no harm yet, whatever the schema says of the method."""
@@ -42,7 +50,7 @@ class Retries:
         """How many attempts at a unary call have failed after the answer had begun to arrive."""
         self.limit = min(limit, channel.reconnect)
         self.before_repeat: Callable[[], Awaitable[None]] | None = None
-        """Runs before an attempt that follows a doubtful one, and raises if that would not be safe."""
+        """Runs before each repeat of a call that is in doubt. It forbids the repeat by raising."""
         self._channel = channel
         self._harmless = harmless
         self._attempt: Attempt | None = None
@@ -52,21 +60,21 @@ class Retries:
         self._failures = self._overdue = 0
 
     def withdraw(self) -> bool:
-        """If nothing of the call has left the client, sees to it that nothing will, and returns True."""
+        """If no part of the call has left the client, keeps it from ever being sent, and returns True."""
         self._withdrawn = not self.in_doubt and not (self._attempt and self._attempt.sent)
         if self._attempt:
             self._attempt.withdrawn = self._withdrawn
         return self._withdrawn
 
     def begin(self, hold: float) -> Attempt:
-        """`hold` is how long the backend may rightly say nothing."""
+        """Begins an attempt. `hold` is how long the backend may wait before it answers, as it does in a long poll."""
         self._attempt = Attempt(self._channel.patience(hold))
         self._attempt.withdrawn = self._withdrawn
         self._begun_at = time.monotonic()
         return self._attempt
 
     def progress(self) -> None:
-        """The call got somewhere, so the reconnect limit counts afresh."""
+        """The call has made progress, so the time limit starts again at the next failure."""
         self._failing_since = None
         self._failures = self._overdue = 0
 
@@ -77,7 +85,7 @@ class Retries:
         self.cut_answers += self._attempt is not None and self._attempt.answer_began
         self._attempt = None
         self.in_doubt |= sent and error.detail.started != "no" and error.code in _DOUBTFUL
-        # A backend that has never heard of the method cannot say what it lacks.
+        # A backend that does not know the method cannot name the missing capability, so the schema supplies it.
         unexplained = error.code == "UNSUPPORTED" and not error.detail.capability
         if unexplained and rules and rules.capability and not self._channel.has(rules.capability):
             raise lacking(rules.capability) from error
@@ -87,7 +95,7 @@ class Retries:
         repeatable = self._harmless or not rules or rules.repeatable
         unsafe = self.in_doubt and not (repeatable and self._channel.has("resume"))
         if unsafe or not is_transient(error) or self._overdue >= _MAX_OVERDUE:
-            raise self._gone(error, "") from error
+            raise self._unavailable(error, "") from error
 
         now = time.monotonic()
         held = sent and now - self._begun_at >= _HELD_SECONDS and self.cut_answers <= _MAX_CUT_ANSWERS
@@ -98,10 +106,10 @@ class Retries:
         left = self._failing_since + self.limit - now - delay
         late = self._describe_limit()
         if left <= 0:
-            raise self._gone(error, late) from error
+            raise self._unavailable(error, late) from error
         await asyncio.sleep(delay)
         if cause := await self._channel.recovery.wait(left, error):
-            raise self._gone(cause, late) from cause
+            raise self._unavailable(cause, late) from cause
         if self.in_doubt and self.before_repeat:
             await self.before_repeat()
 
@@ -110,5 +118,5 @@ class Retries:
             return f" {self._failures} times, and the call made no progress within {self.limit:g} s"
         return f", and it was not back within {self.limit:g} s" if self.limit else ""
 
-    def _gone(self, cause: VMError, late: str) -> VMError:
+    def _unavailable(self, cause: VMError, late: str) -> VMError:
         return VMError("UNAVAILABLE", f"lost the connection to {self._channel.target}{late}: {cause.message}")

@@ -23,12 +23,14 @@ _BY_RPC_STATUS: dict[Code, ErrorCode] = {
     Code.UNAUTHENTICATED: "UNAUTHENTICATED",
     Code.UNIMPLEMENTED: "UNSUPPORTED",
     Code.UNAVAILABLE: "UNAVAILABLE",
-    # These are about the call. As ABORTED or TIMED_OUT they would pass for news of the execution.
+    # Without a detail, these three say only that the call was given up. As ABORTED or TIMED_OUT they would seem to say
+    # that the execution was stopped.
     Code.CANCELED: "UNAVAILABLE",
     Code.ABORTED: "UNAVAILABLE",
     Code.DEADLINE_EXCEEDED: "UNAVAILABLE",
 }
-# For a detail whose code only a newer backend knows. The backend itself sent it, so it is news of the execution.
+# For an error with a detail whose code is newer than this client. The backend itself sent that, so it is about the
+# execution. Rule 1.10 gives this table.
 _BY_RPC_STATUS_WITH_DETAIL: dict[Code, ErrorCode] = {
     **_BY_RPC_STATUS,
     Code.CANCELED: "INTERNAL",
@@ -51,7 +53,7 @@ def error_of_http_status(status: int) -> VMError:
 
 
 def error_of(failure: ConnectError, http_status: int) -> VMError:
-    """The runtime wraps whatever is raised below it, even a task's cancellation, which is raised again here."""
+    """Converts the Connect runtime's error. The runtime also wraps a task's cancellation, which is raised again."""
     cause = failure.__cause__
     if isinstance(cause, asyncio.CancelledError):
         raise cause from None

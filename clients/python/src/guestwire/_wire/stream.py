@@ -14,15 +14,17 @@ from .rpc_error import error_of
 
 M = TypeVar("M", bound=Message)
 
-# More than the largest input credit that the client uses, with the largest start before it.
+# The call fails if the backend leaves this much of its request unread. It is more than the largest start plus the
+# largest input credit that the client uses.
 _MAX_UNSENT_BYTES = 192 << 20
 _BYTES_PER_MESSAGE = 512
 
 
 class Stream(Generic[M]):
-    """An open streaming call. As a context manager, it ends the call.
+    """An open streaming call. Leaving its `with` block ends the call.
 
-    The runtime's iterator dies with a cancelled read, so a task of the stream's own reads it, a message ahead.
+    The Connect runtime's iterator cannot be used again after a cancelled read. So a task of the stream's own reads it,
+    one message ahead, and `receive` can be cancelled safely.
     """
 
     def __init__(self, call: Call, begin: Callable[[AsyncIterator[Any]], AsyncIterator[M]]) -> None:
@@ -62,7 +64,7 @@ class Stream(Generic[M]):
         return not (self._ended or (exchange and exchange.finished))
 
     async def receive(self) -> M | None:
-        """None if the response ended with no error, as one that a proxy cut short may. Cancelling loses nothing."""
+        """Returns None if the response ended with success, which a proxy can also cause. Cancelling loses nothing."""
         while not self._inbox:
             if self._ended:
                 self.over |= self._ended_by_backend
@@ -121,7 +123,7 @@ class Stream(Generic[M]):
         self._call.close(over=self.over)
         if self._reading and self._reading is not asyncio.current_task():
             self._reading.cancel()
-        # A cancelled task keeps its frames, which lead back here through pyqwest: see `fresh`.
+        # A cancelled task keeps its frames, which refer to this object through pyqwest. `fresh` explains that leak.
         self._reading = None
         self._inbox_changes.notify()
         self._outbox_changes.notify()

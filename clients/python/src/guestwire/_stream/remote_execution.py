@@ -1,3 +1,15 @@
+"""The client's side of one streamed execution.
+
+It holds what must outlive any one connection: the cursor of the output that has arrived, the unread output, the input
+that the backend has not accepted, and the newest record. A handle is a thin layer over this class. docs/traces.md
+describes the algorithm.
+
+An owner keeps a stream open from the start to the end, and always reads it. To slow the program down, the owner holds
+back its acknowledgements, so that the backend's window fills. An observer acknowledges nothing. Its stream is opened
+only when the application asks for output, and is paused while too much of that is unread. Whenever no stream is being
+read, the ending is fetched with Wait.
+"""
+
 import asyncio
 import contextlib
 import time
@@ -17,67 +29,72 @@ from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
 from .acks import Acks
-from .claim import Claim
+from .handle_context import HandleContext
 from .input import Input
 from .output import FULL_BYTES, Buffers, StreamName
+from .pending_confirmation import PendingConfirmation
+from .received_tail import ReceivedTail
 from .registry import Registry
-from .seat import Seat
-from .tail import Tail
 
-# Beside a window: two full buffers, and what the pipes held at the exit.
+# An owner may hold this much on top of the backend's window: a full buffer for each of the two streams, and the output
+# that the program's pipes still held when it exited.
 _OWNER_SLACK_BYTES = 4 * FULL_BYTES
-# A stream is replaced by a newer one with the same key. That may be our own delayed redial, so it is worth
-# coming back, but it may be another process, and then the two must not push each other out for ever.
+# The backend ends an owner's stream with ABORTED when a newer stream has the same key. The newer one may be this
+# client's own redial that arrived late, so the client opens its stream again. But it may also belong to another
+# process, and then the two would replace each other for ever. So the client gives way after a few replacements in quick
+# succession.
 _MAX_REPLACEMENTS = 3
 _REPLACEMENT_MEMORY_SECONDS = 5
 
 
-class Follower:
-    """Follows one execution.
-
-    An owner's stream is open from first to last and is always read: what holds the program back is acknowledgement.
-    An observer has none, so its stream is opened when output is asked for, and is left unread while that is. Whenever
-    no stream is being read, Wait tells the ending.
-    """
-
+class RemoteExecution:
     record: Record
-    """The newest. Set before any handle is made."""
+    """The newest record. It is set before any handle is made."""
 
-    def __init__(self, seat: Seat, registry: Registry, *, cursor: int, manual_ack: bool, start: Start | None) -> None:
-        self.seat = seat
-        self.input = Input(seat)
-        self.output = Buffers(self._regulate)
+    def __init__(
+        self, context: HandleContext, registry: Registry, *, cursor: int, manual_ack: bool, start: Start | None
+    ) -> None:
+        self.context = context
+        self.input = Input(context)
+        self.output = Buffers(self._update_flow_control)
         self.exit: Exit | None = None
         self.resumes = False
-        """The cursor is the end of output that was received, and not a place to skip to."""
+        """The cursor is the end of output that was received, and not just a place to skip to."""
         self._registry = registry
         self._start = start
         self._manual_ack = manual_ack
         self._received = cursor
-        self._tail = Tail()
-        self._claim = Claim(seat, registry.claims, started_here=start is not None, needs_result=manual_ack)
-        self._acks = Acks(seat, self._claim)
-        self._max_weight = seat.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if seat.owner_key else 2 * FULL_BYTES
-        self._feed: asyncio.Task[None] | None = None
-        self._watch: asyncio.Task[None] | None = None
+        """The cursor after the last output that has arrived. A new stream begins here."""
+        self._tail = ReceivedTail()
+        self._confirmation = PendingConfirmation(
+            context, registry.unconfirmed, started_here=start is not None, needs_result=manual_ack
+        )
+        self._acks = Acks(context, self._confirmation)
+        self._max_held_bytes = (
+            context.channel.limit("window_bytes") + _OWNER_SLACK_BYTES if context.owner_key else 2 * FULL_BYTES
+        )
+        self._streaming: asyncio.Task[None] | None = None
+        """The task that keeps a stream open across lost connections."""
+        self._polling: asyncio.Task[None] | None = None
+        """The task that fetches the ending with Wait, while no stream is being read."""
         self._answered: Stream[execution_pb2.Event] | None = None
-        """The last stream that brought its record."""
+        """The last stream whose first record has arrived."""
         self._known = self._paused = False
         self._error: VMError | None = None
         self._changes = Notifier()
 
     @property
-    def responsible(self) -> bool:
+    def started_and_owned(self) -> bool:
         """This handle started the execution and still owns it."""
-        return bool(self.seat.owner_key and self._start)
+        return bool(self.context.owner_key and self._start)
 
     @property
     def calls(self) -> Executions:
-        return Executions(self.seat.channel, self.seat.instance_id)
+        return Executions(self.context.channel, self.context.instance_id)
 
     async def open(self, start: pb.SpawnRequest | None = None, *, takeover: bool = False) -> None:
         """Opens the stream, with a start if one is given, and returns at its first record."""
-        self._begin_feed(start, takeover)
+        self._start_streaming(start, takeover)
         try:
             while not self._known:
                 if self._error:
@@ -87,47 +104,47 @@ class Follower:
             self.close(VMError("ABORTED", "the call was cancelled"))
             raise
 
-    def adopt(self, message: execution_pb2.Execution) -> None:
-        """Takes a record that came by a unary call, in place of opening the stream."""
-        record = self._identify(message)
+    def use_record(self, message: execution_pb2.Execution) -> None:
+        """Takes the first record from a unary call, for a handle that opens no stream yet."""
+        record = self._check_record(message)
         self.input.restart(message)
-        self.learn(record)
+        self.update_record(record)
 
-    def learn(self, record: Record) -> None:
-        # Calls may cross, and a final status is never taken back.
+    def update_record(self, record: Record) -> None:
+        # Answers may overtake each other, and a final record must not be replaced by an older, active one.
         if self._known and not self.record.active and record.active:
             return
         self.record, self._known = record, True
         self.exit = self.exit or record.exit
-        self._claim.learn(record)
+        self._confirmation.update_record(record)
         if not record.active:
-            self._stop_watch()
+            self._stop_polling()
             if self._start:
                 self._start.ended(record)
         self._changes.notify()
 
     async def take(self, stream: StreamName | None) -> Output | None:
-        """None is the end."""
+        """Waits for the next event of one stream, or of both in log order. Returns None at the end of the output."""
         while not (event := self.output.take(stream)):
-            if not self._feed:
-                self._begin_feed()
+            if not self._streaming:
+                self._start_streaming()
             await self.output.changes.wait()
         return None if isinstance(event, str) else event
 
-    async def reach(self, goal: Literal["exit", "result"]) -> None:
+    async def wait_for(self, goal: Literal["exit", "result"]) -> None:
         while self.record.active and not (goal == "exit" and self.exit):
             if self._error:
                 raise with_facts(self._error)
-            if self.seat.channel.has("records"):
-                if not self._watch and (self._paused or not self._feed):
-                    self._watch = background(self._wait())
-            elif not self._feed and not self.output.ended:
-                self._begin_feed()
+            if self.context.channel.has("records"):
+                if not self._polling and (self._paused or not self._streaming):
+                    self._polling = background(self._poll_ending())
+            elif not self._streaming and not self.output.ended:
+                self._start_streaming()
             await self._changes.wait()
 
     async def drained(self) -> None:
         """Returns once no stream is open."""
-        while self._feed:
+        while self._streaming:
             await self._changes.wait()
 
     def acknowledge(self, cursor: int) -> None:
@@ -137,21 +154,23 @@ class Follower:
         self._acks.advance(cursor)
 
     def result_taken(self) -> None:
-        """The caller has the final record."""
-        self._claim.result_taken()
+        """The application has been given the exit or the final record."""
+        self._confirmation.result_taken()
 
     def discard(self) -> None:
-        """No caller will get this follower, so nobody would read its output, acknowledge it or ask for its result."""
+        """Drops the output and confirms the ending unasked, because the application will never get a handle for this
+        execution.
+        """
         self._manual_ack = False
         self.output.drop("stdout", "stderr")
-        self._claim.result_taken()
+        self._confirmation.result_taken()
 
     def give_input(self, data: bytes) -> None:
         """Sends all of the input, and its end. A repeated start may find that some of it is there already."""
         self.input.queue(data[self.record.input.offset if self.record.input else 0 :], end=True)
 
     def finish_input_unattended(self) -> None:
-        """Goes on sending input that was given whole, and has `close` wait for it. The caller is free to leave."""
+        """Sends the rest of an input that has been ended, in the background. Closing the client waits for that."""
         inputs, input = self._registry.inputs, self.input
 
         async def send() -> None:
@@ -159,7 +178,7 @@ class Follower:
                 await input.end()
             except VMError as error:
                 if error.detail.errno != "EPIPE":
-                    log.warning("%s did not get all of its input: %r", self.seat.id, error)
+                    log.warning("%s did not get all of its input: %r", self.context.id, error)
             finally:
                 inputs.discard(input)
 
@@ -167,55 +186,58 @@ class Follower:
         background(send())
 
     async def detach(self) -> None:
-        seat = self.seat
-        # First, since a redial after the detach would be refused as a replaced owner's.
-        self._stop_feed()
+        context = self.context
+        # The stream is stopped first. If it were reopened after the detach, the backend would refuse it for its old
+        # epoch.
+        self._stop_streaming()
         self.output.end()
         await self.input.flush()
         if self.input.unfinished:
             self.finish_input_unattended()
         else:
-            self.input.fail(failure("INVALID_STATE", f"this handle of {seat.id} was detached", execution_id=seat.id))
-        if seat.owner_key:
-            seat.detaching = True
-            request = pb.AckRequest(cursor=self._acks.cursor, detach=True, **seat.caller)
-            await seat.channel.call(Rpc.ack, request)
-        seat.owner_key, seat.owner_epoch = "", 0
-        self._claim.forget()
+            self.input.fail(
+                failure("INVALID_STATE", f"this handle of {context.id} was detached", execution_id=context.id)
+            )
+        if context.owner_key:
+            context.detaching = True
+            request = pb.AckRequest(cursor=self._acks.cursor, detach=True, **context.caller)
+            await context.channel.call(Rpc.ack, request)
+        context.owner_key, context.owner_epoch = "", 0
+        self._confirmation.forget()
         if self._start:
             self._start.forget()
 
     def close(self, error: VMError) -> None:
         """Ends everything with `error`, after sending the acknowledgements that are due."""
         self._error = self._error or error
-        self._stop_feed()
-        self._stop_watch()
+        self._stop_streaming()
+        self._stop_polling()
         if self._known:
             self._acks.finish(self.record.acknowledged)
         self.output.end(error)
         if self.input not in self._registry.inputs:
             self.input.fail(error)
 
-    def _begin_feed(self, start: pb.SpawnRequest | None = None, takeover: bool = False) -> None:
-        self._feed = background(self._follow(start, takeover))
-        self._feed.add_done_callback(self._feed_done)
-        self._registry.followers.add(self)
+    def _start_streaming(self, start: pb.SpawnRequest | None = None, takeover: bool = False) -> None:
+        self._streaming = background(self._stream_events(start, takeover))
+        self._streaming.add_done_callback(self._streaming_done)
+        self._registry.streaming.add(self)
 
-    def _feed_done(self, feed: asyncio.Task[None]) -> None:
-        """No reader is left waiting for a feed that died, as all do when their loop shuts down."""
-        if feed is self._feed:
-            error = failure("ABORTED", f"the task that follows {self.seat.id} ended", execution_id=self.seat.id)
-            error.__cause__ = None if feed.cancelled() else feed.exception()
+    def _streaming_done(self, task: asyncio.Task[None]) -> None:
+        """Fails the readers if the streaming task has died, as every task does when its event loop shuts down."""
+        if task is self._streaming:
+            error = failure("ABORTED", f"the task that follows {self.context.id} ended", execution_id=self.context.id)
+            error.__cause__ = None if task.cancelled() else task.exception()
             self.close(error)
 
-    async def _follow(self, start: pb.SpawnRequest | None, takeover: bool) -> None:
+    async def _stream_events(self, start: pb.SpawnRequest | None, takeover: bool) -> None:
         """Keeps a stream of events open across lost connections."""
-        channel = self.seat.channel
+        channel = self.context.channel
         retries = self._start.retries if start is not None and self._start else Retries(channel)
         replacements = 0
         try:
             while True:
-                duplex = bool(self.seat.owner_key) and channel.duplex and channel.has("attach")
+                duplex = bool(self.context.owner_key) and channel.duplex and channel.has("attach")
                 request = self._request(start, takeover and not retries.in_doubt)
                 begun_at, attempt = time.monotonic(), retries.begin(channel.limit("heartbeat_ms") / 1000)
                 if duplex:
@@ -242,11 +264,11 @@ class Follower:
             await self._failed(error)
 
     def _request(self, start: pb.SpawnRequest | None, takeover: bool) -> pb.StreamRequest:
-        position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.seat.owner_key else None}
+        position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.context.owner_key else None}
         if start is not None and not self._known:
             return build(pb.StreamRequest, start=start, **position)
         received = {"resumes": self.resumes, "received_tail": self._tail.summary()}
-        return build(pb.StreamRequest, takeover=takeover, **self.seat.caller, **position, **received)
+        return build(pb.StreamRequest, takeover=takeover, **self.context.caller, **position, **received)
 
     async def _read(self, stream: Stream[execution_pb2.Event], duplex: bool, retries: Retries) -> None:
         input_before = self.input.position
@@ -260,17 +282,18 @@ class Follower:
                 output = to_output(event.output if kind == "output" else event.gap, self._received)
                 self._tail.add(output)
                 if output.stream == "stderr" and self.record.terminal:
-                    # A terminal has no stderr to take a newer backend's stream, so its reader is told what it misses.
+                    # Output of a stream that only a newer backend knows arrives as stderr. A terminal has no stderr, so
+                    # its reader gets a gap.
                     output = Output("gap", b"", output.cursor, len(output.data))
                 self._received, self.resumes = output.cursor, True
                 retries.progress()
                 self.output.push(output)
-                self._regulate()
+                self._update_flow_control()
                 await self._await_room()
             elif kind == "record":
-                retries.in_doubt, retries.limit = True, self.seat.channel.reconnect
+                retries.in_doubt, retries.limit = True, self.context.channel.reconnect
                 retries.before_repeat = None
-                self._begin(event.record, input_before, stream, duplex)
+                self._on_first_record(event.record, input_before, stream, duplex)
             elif kind == "exit":
                 self.exit = to_exit(event.exit.exit) or self.exit
                 self._changes.notify()
@@ -278,36 +301,40 @@ class Follower:
                 self.input.update(event.input)
             else:
                 stream.over = True
-                return self._end(event.end)
+                return self._on_end(event.end)
             if self.input.position > input_before:
                 retries.progress()
         raise LinkError("the stream ended before the execution did")
 
-    def _begin(
+    def _on_first_record(
         self, message: execution_pb2.Execution, input_before: int, stream: Stream[execution_pb2.Event], duplex: bool
     ) -> None:
-        record = self._identify(message)
+        """Takes the record with which a stream begins, and sends again the input and acknowledgements that it lacks.
+
+        `input_before` is how much input the backend was known to have when the stream was opened.
+        """
+        record = self._check_record(message)
         given = record.input
         if record.active and given and not given.closed and given.offset + given.ended < input_before:
             problem = f"the guest has forgotten input that {record.id} was given; was it restored from a snapshot?"
             raise failure("INTERRUPTED", problem, execution_id=record.id, started="yes")
-        if self.seat.owner_key:
-            self.seat.owner_epoch = self.seat.owner_epoch or record.owner_epoch
-            self._claim.open()
+        if self.context.owner_key:
+            self.context.owner_epoch = self.context.owner_epoch or record.owner_epoch
+            self._confirmation.open()
         self._answered = stream
-        self.seat.route = stream if duplex else "unary"
+        self.context.route = stream if duplex else "unary"
         self.input.restart(message)
         self._acks.resend(record.acknowledged)
-        self.learn(record)
-        self._regulate()
+        self.update_record(record)
+        self._update_flow_control()
 
-    def _end(self, message: execution_pb2.Execution) -> None:
-        record = self._identify(message)
+    def _on_end(self, message: execution_pb2.Execution) -> None:
+        record = self._check_record(message)
         if record.active:
             raise broken(f"its stream ended while the status was {record.status}")
         if record.output_bytes > self._received:
             raise broken(f"its stream ended at cursor {self._received} of {record.output_bytes}")
-        self._leave()
+        self._streaming_ended()
         if message.HasField("input"):
             message.input.closed = True
             self.input.update(message.input)
@@ -316,79 +343,81 @@ class Follower:
             self._acks.cursor = self._received
         self._acks.finish(record.acknowledged, self._received)
         self.output.end(error_of_no_exit(record) if record.status == "interrupted" else None)
-        self.learn(record)
+        self.update_record(record)
 
     async def _failed(self, error: VMError) -> None:
         if self._known:
-            # A restarted agent has lost the output but may have kept the record, whose status is the better answer.
+            # An agent that has restarted has lost the output, but may have kept the record. Its status tells more than
+            # the error.
             if error.code == "INTERRUPTED":
                 with contextlib.suppress(VMError):
-                    self.learn(await self.calls.get(self.seat.id))
+                    self.update_record(await self.calls.get(self.context.id))
             if not error.detail.execution_id:
-                error = with_facts(error, execution_id=self.seat.id, started="yes")
-        # What was acknowledged on the stream is sent no more: the backend is gone, or has another owner.
+                error = with_facts(error, execution_id=self.context.id, started="yes")
+        # No further acknowledgement is sent, since the backend is gone or the execution has another owner.
         self._acks.cursor = 0
-        self._claim.failed(error)
-        self._leave()
+        self._confirmation.failed(error)
+        self._streaming_ended()
         self.close(error)
 
-    async def _wait(self) -> None:
+    async def _poll_ending(self) -> None:
         try:
-            record = await self.calls.wait(self.seat.id, until_exit=not self.exit)
-            self._watch = None
-            self.learn(record)
+            record = await self.calls.wait(self.context.id, until_exit=not self.exit)
+            self._polling = None
+            self.update_record(record)
         except VMError as error:
-            self._watch, self._error = None, error
+            self._polling, self._error = None, error
             self._changes.notify()
 
-    def _identify(self, message: execution_pb2.Execution) -> Record:
+    def _check_record(self, message: execution_pb2.Execution) -> Record:
         record = to_record(message)
-        if record.id != self.seat.id:
-            raise broken(f"it answered about another execution than {self.seat.id}")
-        self.seat.instance_id = self.seat.instance_id or record.instance_id
+        if record.id != self.context.id:
+            raise broken(f"it answered about another execution than {self.context.id}")
+        self.context.instance_id = self.context.instance_id or record.instance_id
         return record
 
-    def _regulate(self) -> None:
-        if not self.seat.owner_key:
-            if self.output.unwanted and self._feed and self.seat.channel.has("records"):
-                self._stop_feed()
+    def _update_flow_control(self) -> None:
+        """Runs whenever the unread output changes. Acknowledges while there is room, and wakes a paused stream."""
+        if not self.context.owner_key:
+            if self.output.unwanted and self._streaming and self.context.channel.has("records"):
+                self._stop_streaming()
         elif not self._manual_ack and not self.output.full:
             self._acks.advance(self._received)
-        if self._paused and self.output.weight <= self._max_weight:
+        if self._paused and self.output.held_bytes <= self._max_held_bytes:
             self._changes.notify()
 
     async def _await_room(self) -> None:
-        while self.output.weight > self._max_weight:
+        while self.output.held_bytes > self._max_held_bytes:
             if not self._paused:
                 self._paused = True
                 self._changes.notify()
             await self._changes.wait()
         self._paused = False
 
-    def _stop_watch(self) -> None:
-        if self._watch:
-            self._watch.cancel()
-            self._watch = None
+    def _stop_polling(self) -> None:
+        if self._polling:
+            self._polling.cancel()
+            self._polling = None
 
-    def _stop_feed(self) -> None:
-        if self._feed:
-            self._feed.cancel()
-        self._leave()
+    def _stop_streaming(self) -> None:
+        if self._streaming:
+            self._streaming.cancel()
+        self._streaming_ended()
 
-    def _leave(self) -> None:
-        self._feed = None
-        self._registry.followers.discard(self)
+    def _streaming_ended(self) -> None:
+        self._streaming = None
+        self._registry.streaming.discard(self)
         self._stream_closed("unary")
         self._changes.notify()
 
     def _stream_closed(self, route: Literal["redialling", "unary"]) -> None:
-        if self.seat.route != "unary":
-            self.seat.route = route
+        if self.context.route != "unary":
+            self.context.route = route
         self._paused = False
 
 
 def _refuses_attach(error: VMError) -> bool:
-    """A proxy may refuse a bidirectional call, or wait in vain for the end of its request."""
+    """Whether a proxy cannot carry Attach: it refuses the call, or waits in vain for the request to end."""
     detail = error.detail
     plain = detail.capability == "attach" or not (detail.capability or detail.execution_id or detail.field)
     return isinstance(error, OverdueError) or (error.code == "UNSUPPORTED" and plain)

@@ -6,8 +6,12 @@ _FNV_OFFSET_BASIS = 0x811C9DC5
 _FNV_PRIME = 0x01000193
 
 
-class Tail:
-    """The last bytes that a stream has brought. A backend that has gone back to a snapshot may have others there."""
+class ReceivedTail:
+    """The last bytes of output that have arrived.
+
+    A new stream sends their hash. A backend that was restored from a snapshot may have other bytes at that place in its
+    log, and then refuses the stream.
+    """
 
     def __init__(self) -> None:
         self._data = b""

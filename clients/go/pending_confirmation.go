@@ -1,8 +1,11 @@
 package guestwire
 
-// A receipt tracks whether an owner has really received an execution. That is so at the end of the stream. A caller
-// that acknowledges by hand must also have acknowledged all of the output, and have been given the result.
-type receipt struct {
+// A pendingConfirmation tracks when an owner may send Confirm for an execution, after which the backend may drop its
+// record and output.
+//
+// That is when the stream has ended and the last acknowledgement has been sent. Under manual acknowledgement, the
+// application must also have acknowledged all of the output, and have asked for the exit or the result.
+type pendingConfirmation struct {
 	// end is the record that the stream ended with.
 	end         *Record
 	resultGiven bool
@@ -12,29 +15,29 @@ type receipt struct {
 
 // These methods need p.mu to be held.
 
-// noteFinal has Dispose free a finished execution, should its owner not receive it before then.
+// noteFinal lists a finished execution for Dispose to free, in case it has not been confirmed by then.
 func (p *Process) noteFinal(record *Record) {
-	if !p.receipt.settled && p.ownerKey != "" {
+	if !p.confirmation.settled && p.ownerKey != "" {
 		p.vm.held.add(p.ackRequest(), record)
 	}
 }
 
 func (p *Process) noteResultGiven() {
-	p.receipt.resultGiven = true
+	p.confirmation.resultGiven = true
 	p.confirmIfReceived()
 }
 
 // noteOwnershipLost leaves the output and the ending to the next owner.
 func (p *Process) noteOwnershipLost() {
-	if !p.receipt.settled && p.ownerKey != "" {
+	if !p.confirmation.settled && p.ownerKey != "" {
 		p.vm.held.remove(p.ID)
 	}
-	p.receipt.settled = true
+	p.confirmation.settled = true
 }
 
-// confirmIfReceived waits for the last acknowledgement, whose sender calls it again.
+// confirmIfReceived does nothing while an acknowledgement is being sent. sendAcks calls it again afterwards.
 func (p *Process) confirmIfReceived() {
-	r := &p.receipt
+	r := &p.confirmation
 	if r.settled || r.end == nil || p.ownerKey == "" || p.acks.sending {
 		return
 	}

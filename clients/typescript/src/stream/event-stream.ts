@@ -6,25 +6,32 @@ import type { Channel } from "../wire/channel.ts";
 import { BackendError, LinkError, Overdue } from "../wire/errors.ts";
 import type { Retries } from "../wire/retries.ts";
 import { EventReader, type EventSink } from "./event-reader.ts";
-import type { AttachControl } from "./seat.ts";
+import type { AttachControl } from "./handle-context.ts";
 
-// A stream is replaced by a newer one with the same key. That may be our own delayed redial, so it is worth
-// coming back, but it may be another process, and then the two must not push each other out for ever.
+// The backend ends an owner's stream with ABORTED when a newer stream has the same key. The newer one may be this
+// client's own redial that arrived late, so the client opens its stream again. But it may also belong to another
+// process, and then the two would replace each other for ever. So the client gives way after a few replacements in
+// quick succession.
 const MAX_REPLACEMENTS = 3;
 const REPLACEMENT_MEMORY_MS = 5000;
 const MAX_HEARTBEAT_MS = 600_000;
 
-export interface FeedReader {
-  /** An owner has something to send, and so uses Attach where it can. */
+export interface StreamClient {
+  /** An owner sends input and acknowledgements, so it uses the bidirectional Attach where it can. */
   readonly owner: boolean;
-  /** What to ask for now. */
+  /** The request for the next stream, which goes on from what has arrived so far. */
   request(): MessageInitShape<typeof StreamRequestSchema>;
   opened(control: AttachControl, duplex: boolean): EventSink;
   closed(): void;
 }
 
 /** Keeps a stream of events open across lost connections. Resolves after the `end` event. */
-export async function feed(channel: Channel, reader: FeedReader, retries: Retries, signal: AbortSignal): Promise<void> {
+export async function streamEvents(
+  channel: Channel,
+  reader: StreamClient,
+  retries: Retries,
+  signal: AbortSignal,
+): Promise<void> {
   let replacements = 0;
   for (;;) {
     const duplex = reader.owner && channel.duplex && channel.has("attach");
@@ -57,7 +64,10 @@ export async function feed(channel: Channel, reader: FeedReader, retries: Retrie
   }
 }
 
-/** A proxy may refuse a bidirectional call, or wait in vain for the end of its request. */
+/**
+ * Whether a proxy cannot carry Attach. It either refuses the bidirectional call, or waits for the request to end, which
+ * never happens.
+ */
 function refusesAttach(error: unknown): boolean {
   if (error instanceof Overdue) return true;
   if (!hasCode(error, "UNSUPPORTED")) return false;

@@ -1,3 +1,11 @@
+// The client's side of one streamed execution. It holds what must outlive any one connection: the cursor of the output
+// that has arrived, the unread output, the input that the backend has not accepted, and the newest record. A handle is
+// a thin layer over this class. docs/traces.md describes the algorithm.
+//
+// An owner keeps a stream open from the start to the end, and always reads it. To slow the program down, the owner
+// holds back its acknowledgements, so that the backend's window fills. An observer acknowledges nothing. Its stream is
+// opened only when the application asks for output, and is paused while too much of that is unread. Whenever no stream
+// is being read, the ending is fetched with Wait.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AckMode, DEFAULT_LIMITS, type Execution, ProcessService, type StreamRequestSchema } from "@guestwire/protocol";
 import type { ExecutionRecord, OutputChunk, OutputEvent, ProcessExit } from "../api/records.ts";
@@ -13,18 +21,19 @@ import { Acks } from "./acks.ts";
 import type { DetachedInputs } from "./detached-inputs.ts";
 import { Ending } from "./ending.ts";
 import type { EventSink } from "./event-reader.ts";
-import { feed } from "./feed.ts";
+import { streamEvents } from "./event-stream.ts";
+import type { AttachControl, HandleContext } from "./handle-context.ts";
 import type { HeldOutput } from "./held-output.ts";
 import { Input } from "./input.ts";
 import { FULL_BYTES, Output } from "./output.ts";
-import { Receipt } from "./receipt.ts";
-import type { AttachControl, Seat } from "./seat.ts";
-import { Tail } from "./tail.ts";
+import { PendingConfirmation } from "./pending-confirmation.ts";
+import { ReceivedTail } from "./received-tail.ts";
 
-// What an owner may hold on top of a window: a full buffer for each stream, and what the pipes held at the exit.
+// An owner may hold this much on top of the backend's window: a full buffer for each of the two streams, and the output
+// that the program's pipes still held when it exited.
 const OWNER_SLACK_BYTES = 4 * FULL_BYTES;
 
-export interface Following {
+export interface RemoteSettings {
   id: string;
   instanceId: string;
   /** Empty for an observer. */
@@ -32,88 +41,86 @@ export interface Following {
   cursor: number;
   manualAck: boolean;
   takeover?: boolean;
-  /** `cursor` comes from output that was received. */
+  /** `cursor` is the end of output that the application has received before, and not just a place to skip to. */
   resumes?: boolean;
-  /** For an execution that this handle starts. */
+  /** Set if this handle starts the execution. */
   start?: Start;
 }
 
-/** What a client keeps of its followers, so that it can end them well. */
-export interface Followers {
-  /** Those with an open stream. */
-  readonly live: Set<Follower>;
+/** What `close` and `dispose` must attend to among all the streamed executions of one client. */
+export interface Registry {
+  /** The executions whose stream is open, or is being reopened. */
+  readonly streaming: Set<RemoteExecution>;
   readonly held: HeldOutput;
   readonly inputs: DetachedInputs;
 }
 
-/**
- * Follows one execution. An owner's stream is open from first to last and is always read: what holds the
- * program back is acknowledgement. An observer has none, so its stream is opened when output is asked for, and
- * is paused while that goes unread.
- */
-export class Follower {
-  readonly seat: Seat;
+export class RemoteExecution {
+  readonly context: HandleContext;
   readonly ending: Ending;
   readonly input: Input;
-  readonly receipt: Receipt;
-  readonly output = new Output(() => this.#regulate());
-  readonly #following: Following;
+  readonly confirmation: PendingConfirmation;
+  readonly output = new Output(() => this.#updateFlowControl());
+  readonly #settings: RemoteSettings;
   readonly #acks: Acks;
-  readonly #tail = new Tail();
-  readonly #maxWeight: number;
-  readonly #followers: Followers;
+  readonly #tail = new ReceivedTail();
+  readonly #maxHeldBytes: number;
+  readonly #registry: Registry;
   #manualAck: boolean;
+  /** The cursor after the last output that has arrived. A new stream begins here. */
   #received: number;
   #screenCursor = 0;
-  #feed: AbortController | undefined;
+  /** Set while a stream is open or is being reopened. Aborting it stops that. */
+  #streaming: AbortController | undefined;
   #control: AttachControl | undefined;
   #paused = false;
+  /** How much of the ending the application is waiting for. */
   #wanted: "nothing" | "exit" | "result" = "nothing";
 
-  constructor(channel: Channel, following: Following, followers: Followers) {
-    const { id, instanceId, ownerKey } = following;
-    this.seat = { channel, caller: { id, instanceId, ownerKey, ownerEpoch: 0 }, route: "unary" };
+  constructor(channel: Channel, settings: RemoteSettings, registry: Registry) {
+    const { id, instanceId, ownerKey } = settings;
+    this.context = { channel, caller: { id, instanceId, ownerKey, ownerEpoch: 0 }, route: "unary" };
     this.ending = new Ending((record) => {
-      following.start?.ended(record);
-      this.receipt.finished(record);
+      settings.start?.ended(record);
+      this.confirmation.finished(record);
     });
-    this.input = new Input(this.seat);
-    this.#following = following;
-    this.#acks = new Acks(this.seat);
-    this.receipt = new Receipt(this.seat, this.#acks, followers.held, following.manualAck);
-    this.#manualAck = following.manualAck;
-    this.#followers = followers;
-    this.#received = following.cursor;
+    this.input = new Input(this.context);
+    this.#settings = settings;
+    this.#acks = new Acks(this.context);
+    this.confirmation = new PendingConfirmation(this.context, this.#acks, registry.held, settings.manualAck);
+    this.#manualAck = settings.manualAck;
+    this.#registry = registry;
+    this.#received = settings.cursor;
     const windowBytes = Math.min(channel.limit("windowBytes"), DEFAULT_LIMITS.maxRetainBytes);
-    this.#maxWeight = ownerKey ? windowBytes + OWNER_SLACK_BYTES : 2 * FULL_BYTES;
+    this.#maxHeldBytes = ownerKey ? windowBytes + OWNER_SLACK_BYTES : 2 * FULL_BYTES;
   }
 
   get owner(): boolean {
-    return this.seat.caller.ownerKey !== "";
+    return this.context.caller.ownerKey !== "";
   }
 
   /** Whether this handle started the execution and still owns it. */
-  get responsible(): boolean {
-    return this.owner && this.#following.start !== undefined;
+  get startedAndOwned(): boolean {
+    return this.owner && this.#settings.start !== undefined;
   }
 
   get calls(): ExecutionCalls {
-    return new ExecutionCalls(this.seat.channel, this.seat.caller.instanceId);
+    return new ExecutionCalls(this.context.channel, this.context.caller.instanceId);
   }
 
   /** Opens the stream, with a start if one is given, and resolves at its first record. */
   open(start?: SpawnInit): Promise<void> {
-    const { channel, caller } = this.seat;
+    const { channel, caller } = this.context;
     const opened = new Deferred<void>();
-    const retries = (start && this.#following.start?.retries) || new Retries(channel);
+    const retries = (start && this.#settings.start?.retries) || new Retries(channel);
     const abort = new AbortController();
     let first = true;
     const request = (): MessageInitShape<typeof StreamRequestSchema> => {
       const { id, ...identity } = caller;
       const position = { cursor: BigInt(this.#received), ackMode: this.owner ? AckMode.MANUAL : undefined };
       if (first && start) return { execution: { case: "start", value: { ...start, ...caller } }, ...position };
-      const takeover = first && !retries.inDoubt && this.#following.takeover;
-      const resumes = this.#following.resumes || this.#received > this.#following.cursor;
+      const takeover = first && !retries.inDoubt && this.#settings.takeover;
+      const resumes = this.#settings.resumes || this.#received > this.#settings.cursor;
       const received = { resumes, receivedTail: this.#tail.summary };
       return { execution: { case: "id", value: id }, ...identity, ...position, ...received, takeover };
     };
@@ -126,46 +133,50 @@ export class Follower {
     const reader = {
       owner: this.owner,
       request,
-      opened: (control: AttachControl, duplex: boolean) => this.#sink(control, duplex, retries, abort.signal, began),
+      opened: (control: AttachControl, duplex: boolean) => this.#sinkFor(control, duplex, retries, abort.signal, began),
       closed: () => abort.signal.aborted || this.#streamClosed("redialling"),
     };
-    this.#feed = abort;
-    this.#followers.live.add(this);
-    feed(channel, reader, retries, abort.signal).catch(async (error) => {
+    this.#streaming = abort;
+    this.#registry.streaming.add(this);
+    streamEvents(channel, reader, retries, abort.signal).catch(async (error) => {
       if (!abort.signal.aborted) await this.#failed(error);
       opened.reject(error);
     });
     return opened.promise;
   }
 
-  /** Takes a record that came by a unary call, in place of opening the stream. */
-  adopt(message: Execution | undefined): void {
-    const record = this.#identify(message);
+  /** Takes the first record from a unary call, for a handle that opens no stream yet. */
+  useRecord(message: Execution | undefined): void {
+    const record = this.#checkRecord(message);
     this.input.update(message?.input);
-    this.ending.learn(record);
+    this.ending.updateRecord(record);
   }
 
   /** Puts `screen` in place of the output before its cursor, whether that has arrived yet or not. */
   beginWith(screen: OutputChunk): void {
-    if (screen.cursor < this.#following.cursor) throw brokenReply("its screen is older than an earlier one");
+    if (screen.cursor < this.#settings.cursor) throw brokenReply("its screen is older than an earlier one");
     this.#screenCursor = screen.cursor;
     this.output.beginWith(screen);
   }
 
+  /** Opens an observer's stream, if the application wants output and no stream is open. */
   wantOutput(): void {
-    if (!this.#feed && !this.output.ended && !this.output.unwanted) void this.open();
+    if (!this.#streaming && !this.output.ended && !this.output.unwanted) void this.open();
   }
 
-  /** Nobody is reading for now. An observer's stream would only keep the process alive. */
+  /**
+   * The application has stopped reading for now. An observer's stream is closed, since it would only keep the process
+   * alive.
+   */
   idle(): void {
-    if (!this.owner) this.#stopFeed();
-    this.#watchIfBlind();
+    if (!this.owner) this.#stopStreaming();
+    this.#pollEndingIfNeeded();
   }
 
   want(what: "exit" | "result"): void {
     if (this.#wanted !== "result") this.#wanted = what;
-    this.receipt.resultAsked();
-    this.#watchIfBlind();
+    this.confirmation.resultAsked();
+    this.#pollEndingIfNeeded();
   }
 
   acknowledge(cursor: number): void {
@@ -174,7 +185,7 @@ export class Follower {
       throw invalid("cursor", `is ${cursor}: give an event's cursor, from 0 to ${last}`);
     }
     this.#acks.advance(cursor);
-    this.receipt.confirmIfReceived();
+    this.confirmation.confirmIfReceived();
   }
 
   /** Nobody will read the output, so all of it is acknowledged as it comes. */
@@ -182,20 +193,20 @@ export class Follower {
     this.#manualAck = false;
     this.output.drop("stdout");
     this.output.drop("stderr");
-    this.receipt.resultAsked();
+    this.confirmation.resultAsked();
   }
 
   async detach(): Promise<void> {
-    const { channel, caller } = this.seat;
-    // First, since a redial after the detach would be refused as a replaced owner's.
-    this.#stopFeed();
+    const { channel, caller } = this.context;
+    // The stream is stopped first. If it were reopened after the detach, the backend would refuse it for its old epoch.
+    this.#stopStreaming();
     this.output.end();
     await this.input.flush();
     const detached = new Deferred<void>();
     if (this.input.closing) {
-      // The caller has given all of the input, so the rest of it follows once there is no owner.
+      // The application has ended the input. The rest of it is sent after the detach, when any caller may write.
       this.input.holdFor(detached.promise);
-      this.#followers.inputs.add(caller.id, this.input);
+      this.#registry.inputs.add(caller.id, this.input);
     } else {
       const message = `this handle of ${caller.id} was detached`;
       this.input.fail(new VMError("INVALID_STATE", message, { executionId: caller.id }));
@@ -203,26 +214,27 @@ export class Follower {
     try {
       const request = { ...caller, cursor: BigInt(this.#acks.cursor), detach: true };
       if (this.owner) await channel.call(ProcessService.method.ack, request);
-      this.receipt.giveUp();
+      this.confirmation.giveUp();
       caller.ownerKey = "";
       caller.ownerEpoch = 0;
-      this.#following.start?.forget();
+      this.#settings.start?.forget();
     } finally {
       detached.resolve();
-      this.#watchIfBlind();
+      this.#pollEndingIfNeeded();
     }
   }
 
   /** Ends everything with `error`, after sending the acknowledgements that are due. */
   close(error: unknown): void {
-    this.#stopFeed();
+    this.#stopStreaming();
     if (this.ending.record) this.#acks.finish(this.ending.record.acknowledged);
     this.output.end(error);
     this.input.fail(error);
     this.ending.fail(error);
   }
 
-  #sink(control: AttachControl, duplex: boolean, retries: Retries, stop: AbortSignal, began: () => void): EventSink {
+  /** Makes the receiver for the events of one stream. `began` is called at its first record. */
+  #sinkFor(control: AttachControl, duplex: boolean, retries: Retries, stop: AbortSignal, began: () => void): EventSink {
     const inputBefore = this.input.position;
     let open = false;
     const output = (event: OutputEvent): void => {
@@ -232,116 +244,129 @@ export class Follower {
       this.#received = event.cursor;
       this.#tail.add(event);
       retries.progress();
-      // A terminal has no stderr to take a newer backend's stream, so there that is reported as missing.
+      // Output of a stream that only a newer backend knows arrives as stderr. A terminal has no stderr, so its reader
+      // gets a gap.
       const unreadable = event.stream === "stderr" && this.ending.record.terminal !== null;
       this.output.push(unreadable ? gapInPlaceOf(event) : event);
-      this.#regulate();
+      this.#updateFlowControl();
     };
     const event: EventSink["event"] = (kind) => {
       if (stop.aborted || kind.case === "heartbeat" || kind.case === undefined) return;
       if (open === (kind.case === "record")) throw brokenReply("its stream must have one record, at the beginning");
       if (kind.case === "record") {
-        this.#begin(kind.value, inputBefore, control, duplex);
+        this.#onFirstRecord(kind.value, inputBefore, control, duplex);
         open = true;
         began();
       } else if (kind.case === "gap") output(outputGap(kind.value));
       else if (kind.case === "exit") this.#exited(toExit(kind.value.exit));
       else if (kind.case === "input") this.input.update(kind.value);
-      else this.#end(kind.value);
+      else this.#onEnd(kind.value);
       if (this.input.position > inputBefore) retries.progress();
     };
     return { output, event };
   }
 
-  /** An exit of an unknown kind is null, and is reported with the final record. */
+  /** `exit` is null for a kind that only a newer backend knows. That is reported with the final record instead. */
   #exited(exit: ProcessExit | null): void {
     if (exit) this.ending.exit.resolve(exit);
   }
 
-  #begin(message: Execution, inputBefore: number, control: AttachControl, duplex: boolean): void {
-    const record = this.#identify(message);
+  /**
+   * Each stream begins with a record, which says how much input and acknowledgement the backend has got. The rest is
+   * sent again. `inputBefore` is how much input the backend was known to have when the stream was opened.
+   */
+  #onFirstRecord(message: Execution, inputBefore: number, control: AttachControl, duplex: boolean): void {
+    const record = this.#checkRecord(message);
     const { input } = record;
     if (!isFinal(record) && input && !input.closed && input.offset + Number(input.ended) < inputBefore) {
       const problem = `the guest has forgotten input that ${record.id} was given; was it restored from a snapshot?`;
       throw new VMError("INTERRUPTED", problem, { executionId: record.id, started: "yes" });
     }
-    if (this.owner) this.seat.caller.ownerEpoch ||= record.ownerEpoch;
+    if (this.owner) this.context.caller.ownerEpoch ||= record.ownerEpoch;
     this.#control = control;
-    this.seat.route = duplex ? control : "unary";
+    this.context.route = duplex ? control : "unary";
     this.input.restart(message.input);
     this.#acks.resend(record.acknowledged);
-    this.ending.learn(record);
-    this.#regulate();
+    this.ending.updateRecord(record);
+    this.#updateFlowControl();
   }
 
-  #end(message: Execution): void {
+  #onEnd(message: Execution): void {
     const record = toRecord(message);
     if (!isFinal(record)) throw brokenReply(`its stream ended while the status was ${record.status}`);
     if (record.outputBytes > this.#received) {
       throw brokenReply(`its stream ended at cursor ${this.#received} of ${record.outputBytes}`);
     }
-    this.#leave();
+    this.#streamingEnded();
     this.input.update(message.input && { ...message.input, closed: true });
     if (!this.#manualAck) this.#acks.cursor = this.#received;
     this.#acks.finish(record.acknowledged);
     this.output.end(record.status === "interrupted" ? errorOfNoExit(record) : undefined);
-    this.ending.learn(record);
-    this.receipt.streamEnded(record);
+    this.ending.updateRecord(record);
+    this.confirmation.streamEnded(record);
   }
 
   async #failed(error: unknown): Promise<void> {
-    const { id } = this.seat.caller;
-    // A restarted agent has lost the output but may have kept the record, whose status is the better answer.
+    const { id } = this.context.caller;
+    // An agent that has restarted has lost the output, but may have kept the record. Its status tells more than the
+    // error.
     if (hasCode(error, "INTERRUPTED") && this.ending.record) {
       const record = await this.calls.get(id).catch(() => undefined);
-      if (record && isFinal(record)) this.ending.learn(record);
+      if (record && isFinal(record)) this.ending.updateRecord(record);
     }
     const known = error instanceof VMError && this.ending.record && !error.detail.executionId;
     const detail = known && ({ ...error.detail, executionId: id, started: "yes" } as const);
-    // What was acknowledged on the stream is sent no more: the backend is gone, or has another owner.
+    // No further acknowledgement is sent, since the backend is gone or the execution has another owner.
     this.#acks.cursor = 0;
-    if (hasCode(error, "ALREADY_ATTACHED", "ABORTED")) this.receipt.giveUp();
+    if (hasCode(error, "ALREADY_ATTACHED", "ABORTED")) this.confirmation.giveUp();
     this.close(detail ? new VMError(error.code, error.message, detail, { cause: error.cause }) : error);
   }
 
-  #identify(message: Execution | undefined): ExecutionRecord {
+  #checkRecord(message: Execution | undefined): ExecutionRecord {
     const record = toRecord(message);
-    const { caller } = this.seat;
+    const { caller } = this.context;
     if (record.id !== caller.id) throw brokenReply(`it answered about another execution than ${caller.id}`);
     caller.instanceId ||= record.instanceId;
     return record;
   }
 
-  #regulate(): void {
+  /**
+   * Runs after each change in the unread output. It acknowledges while there is room, and pauses the stream when there
+   * is none.
+   */
+  #updateFlowControl(): void {
     const { output } = this;
     if (this.owner && !this.#manualAck && !output.full) this.#acks.advance(this.#received);
-    const overfull = output.weight > this.#maxWeight;
+    const overfull = output.heldBytes > this.#maxHeldBytes;
     if (!this.#control || overfull === this.#paused) return;
     this.#paused = overfull;
     if (overfull) this.#control.pause();
     else this.#control.resume();
-    this.#watchIfBlind();
+    this.#pollEndingIfNeeded();
   }
 
-  #watchIfBlind(): void {
-    if (this.#wanted === "nothing" || this.ending.settled || (this.#feed && !this.#paused)) return;
-    if (this.seat.channel.has("records")) this.ending.watch(this.calls, () => this.#wanted === "result");
-    else if (!this.#feed && !this.output.ended) void this.open();
+  /**
+   * If the application waits for the ending and no stream is being read, the ending has to be fetched in another way.
+   */
+  #pollEndingIfNeeded(): void {
+    if (this.#wanted === "nothing" || this.ending.settled || (this.#streaming && !this.#paused)) return;
+    if (this.context.channel.has("records")) this.ending.poll(this.calls, () => this.#wanted === "result");
+    else if (!this.#streaming && !this.output.ended) void this.open();
   }
 
-  #stopFeed(): void {
-    this.#feed?.abort();
-    this.#leave();
+  #stopStreaming(): void {
+    this.#streaming?.abort();
+    this.#streamingEnded();
   }
 
-  #leave(): void {
-    this.#feed = undefined;
-    this.#followers.live.delete(this);
+  #streamingEnded(): void {
+    this.#streaming = undefined;
+    this.#registry.streaming.delete(this);
     this.#streamClosed("unary");
   }
 
   #streamClosed(route: "redialling" | "unary"): void {
-    if (this.seat.route !== "unary") this.seat.route = route;
+    if (this.context.route !== "unary") this.context.route = route;
     this.#control = undefined;
     this.#paused = false;
   }

@@ -4,11 +4,16 @@ import type { StreamControl } from "../wire/streams.ts";
 
 export type AttachControl = StreamControl<typeof AttachRequestSchema>;
 
-/** Who a handle is to the backend, and by which way its input and acknowledgements travel. */
-export interface Seat {
+/**
+ * What the parts of one handle share: how it names itself to the backend, and how its input and acknowledgements
+ * travel.
+ */
+export interface HandleContext {
   readonly channel: Channel;
-  /** The first fields of Ack, WriteInput and Resize. The key is empty for one who is not the owner. */
+  /** The fields with which Ack, WriteInput and Resize begin. `ownerKey` is empty unless this handle is the owner. */
   readonly caller: { id: string; instanceId: string; ownerKey: string; ownerEpoch: number };
-  /** An open Attach call; "redialling" between two of them; or "unary". */
+  /**
+   * Messages go on this open Attach call, wait while a lost one is being reopened ("redialling"), or go as unary calls.
+   */
   route: AttachControl | "redialling" | "unary";
 }

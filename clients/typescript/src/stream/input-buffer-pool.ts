@@ -1,11 +1,11 @@
 const REUSED_BYTES = 16 * 1024;
 
 /**
- * Copies of one execution's input, in buffers that are used again. V8 answers every 8 MiB or so of new buffers with a
- * full collection, which costs more than sending them.
+ * Makes the copies of one execution's input, and reuses their buffers. V8 runs a full garbage collection for every 8
+ * MiB or so of new buffers, which costs more than sending them.
  */
-export class Copies {
-  /** Held weakly, so that an input that has gone quiet keeps none. */
+export class InputBufferPool {
+  /** The free buffers are held weakly, so that an idle input does not keep them. */
   #spare: WeakRef<ArrayBufferLike[]> | undefined;
 
   make(bytes: Uint8Array): Uint8Array {
@@ -17,7 +17,10 @@ export class Copies {
     return copy;
   }
 
-  /** For a copy that the backend has accepted. If it is still waiting to be sent again, the backend will skip it. */
+  /**
+   * Takes back a copy that the backend has accepted. A repeat of it may still be queued and go out with other bytes,
+   * but the backend skips that by its offset.
+   */
   recycle({ buffer }: Uint8Array): void {
     if (buffer.byteLength < REUSED_BYTES) return;
     const spare = this.#spare?.deref();

@@ -1,9 +1,12 @@
 import { fnv1a, MAX_TAIL_BYTES } from "@guestwire/protocol";
 import type { OutputEvent } from "../api/records.ts";
 
-/** The last bytes that a stream has brought. A backend that has gone back to a snapshot may have others in their place. */
-export class Tail {
-  /** The bytes lie at its end. */
+/**
+ * The last bytes of output that have arrived. A new stream sends their hash. A backend that was restored from a
+ * snapshot may have other bytes at that place in its log, and then refuses the stream.
+ */
+export class ReceivedTail {
+  /** The tail is the last `#bytes` bytes of this buffer. */
   #buffer: Uint8Array | undefined;
   #bytes = 0;
 

@@ -8,11 +8,11 @@ import (
 
 const maxTailBytes = 4096
 
-// A tail holds the last bytes that a stream has brought. A backend that has gone back to a snapshot may have others in
-// their place.
-type tail []byte
+// A receivedTail holds the last bytes of output that have arrived. A new stream sends their hash. A backend that was
+// restored from a snapshot may have other bytes at that place in its log, and then refuses the stream.
+type receivedTail []byte
 
-func (t *tail) add(event Event) {
+func (t *receivedTail) add(event Event) {
 	if event.Stream == StreamGap {
 		*t = (*t)[:0]
 		return
@@ -22,7 +22,7 @@ func (t *tail) add(event Event) {
 	*t = append((*t)[:kept], last...)
 }
 
-func (t tail) summary() *pb.ReceivedTail {
+func (t receivedTail) summary() *pb.ReceivedTail {
 	if len(t) == 0 {
 		return nil
 	}

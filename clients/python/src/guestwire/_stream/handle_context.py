@@ -7,19 +7,19 @@ from ..v1 import execution_pb2
 
 
 @dataclasses.dataclass
-class Seat:
-    """Who a handle is to the backend, and by which way its input and acknowledgements travel."""
+class HandleContext:
+    """What the parts of one handle share: how it names itself to the backend, and how its input and acks travel."""
 
     channel: Channel
     id: str
     instance_id: str
     owner_key: str
-    """Empty for one who is not the owner."""
+    """Empty unless this handle is the owner."""
     owner_epoch: int = 0
     detaching: bool = False
     """The handle has asked to give up its ownership."""
     route: Stream[execution_pb2.Event] | Literal["redialling", "unary"] = "unary"
-    """An open Attach call, the time between two of them, or unary calls."""
+    """Messages go on this open Attach call, wait while a lost one is being reopened, or go as unary calls."""
 
     @property
     def caller(self) -> dict[str, Any]:

@@ -1,4 +1,5 @@
-// Counts what the agent, its keeper, the client and the gateway hold while nothing runs.
+// A census counts what the agent, its keeper, the client and the gateway hold while no job runs. The soak takes one
+// after its warm-up, as the baseline, and one at its end. A figure that has grown by more than its allowance is a leak.
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -11,23 +12,25 @@ import type { Rig } from "./rig.ts";
 const MiB = 1024 * 1024;
 const PROBE_WAIT_MS = 60_000;
 
-/** How far each figure may end above its baseline. Code is compiled and pools fill, but no count may grow. */
+/** How far each figure may end above its baseline. Memory grows as code is compiled and pools fill, but no count may. */
 const ALLOWANCES = {
   descriptors: 0,
-  /** Children of the keeper, which adopts whatever programs leave. */
+  /** Children of the keeper, which adopts every process that a program leaves behind. */
   processes: 0,
   zombies: 0,
   cgroups: 0,
   scripts: 0,
   records: 0,
+  sessions: 0,
+  uploads: 0,
   "budget bytes": 0,
-  /** The pages of the memfd that holds output and state. It keeps up to 8 MiB for their next use, and its tables. */
+  /** The memfd that holds output and state. The agent keeps its tables there, and up to 8 MiB of free pages for reuse. */
   "shared bytes": 16 * MiB,
   /** The keeper's own memory. Its tables stay as large as the busiest moment made them. */
   "private bytes": MiB,
   "heap bytes": 6 * MiB,
   "buffer bytes": 16 * MiB,
-  // The C library keeps much of what the busiest moment took, so this only catches a large leak outside the heap.
+  // The C library keeps much of the memory that was freed, so this only catches a large leak outside the heap.
   "resident bytes": 192 * MiB,
 };
 
@@ -36,8 +39,8 @@ type Figures = Partial<Record<Figure, number>>;
 export type Census = Record<"agent" | "keeper" | "client" | "gateway", Figures>;
 
 /**
- * Run by the agent, so that it works in a guest too. Its own pipes are in every count alike. Its parent is the keeper, and
- * $1 is the serving process.
+ * A script that prints figures from /proc. The agent runs it, so that it works in a guest too. The script's parent is the
+ * keeper, and $1 is the serving process. Its own pipes are among the descriptors, but equally so in every census.
  */
 const SURVEY = `read go; ls /proc/$1/fd | wc -l; ls /proc/$PPID/fd | wc -l; ls /dev/shm | grep -c guestwire-script-
 find /sys/fs/cgroup -name 'execution-*' 2>/dev/null | wc -l
@@ -46,10 +49,11 @@ grep RssAnon /proc/$PPID/status | tr -dc 0-9; echo; echo $PPID $$; cat /proc/[0-
 
 export async function takeCensus(rig: Rig): Promise<Census> {
   const { direct, gateway } = rig;
-  // Each then has one connection, the gateway too. One that was cut is made again only when a call needs it.
-  for (const client of rig.clients) await client.refreshInfo();
+  // A connection that was cut is made again only when a call needs it. These calls give every census the same connections.
+  for (const { vm } of rig.paths) await vm.refreshInfo();
+  await rig.bareFiles.batch({});
   await gateway.call("GET", `/v1/guests/${GUEST}/health`);
-  gateway.hangUp();
+  gateway.closeConnections();
   const { agent } = await direct.stats();
   const budgetBytes = await rig.budgetBytes();
   const args = ["-c", SURVEY, "sh", String(agent.pid)];
@@ -64,9 +68,11 @@ export async function takeCensus(rig: Rig): Promise<Census> {
   return {
     agent: {
       descriptors: Number(descriptors),
-      // Outside a guest, these two would count what is not ours.
+      // Outside a guest, cgroups and scripts would include those of other agents on the machine.
       ...(rig.options.vm ? { cgroups: Number(cgroups), scripts: Number(scripts) } : await probe(rig, agent.pid)),
       records: agent.running + agent.finished,
+      sessions: (await direct.sessions()).length,
+      uploads: agent.uploads,
       "budget bytes": budgetBytes,
       "resident bytes": agent.residentBytes,
     },
@@ -82,7 +88,7 @@ export async function takeCensus(rig: Rig): Promise<Census> {
   };
 }
 
-/** What has not returned to its baseline. The budget's is nothing at all, once used ids are forgotten. */
+/** A problem for each figure that has not returned to its baseline. The budget must be empty, whatever it held then. */
 export function findLeaks(baseline: Census, now: Census): string[] {
   return rowsOf(baseline, now).flatMap(({ name, figure, before, after }) =>
     after > before + ALLOWANCES[figure] ? `${name} went from ${before} to ${after}` : [],
@@ -117,8 +123,9 @@ function ownMemory(): Figures {
   return memoryFigures(process.memoryUsage());
 }
 
-async function probe({ probeDir }: Rig, pid: number): Promise<Figures> {
-  const file = join(probeDir, String(pid));
+/** Asks `heap-probe.cjs` in another process for that process's memory. */
+async function probe({ directory }: Rig, pid: number): Promise<Figures> {
+  const file = join(directory, String(pid));
   rmSync(file, { force: true });
   signalPid(pid, "SIGUSR2");
   for (const signal = AbortSignal.timeout(PROBE_WAIT_MS); !existsSync(file); ) await setTimeout(20, null, { signal });

@@ -1,23 +1,43 @@
-// What the soak runs against: an agent, a gateway in front of it, and clients on every path to them.
+// What the soak runs against: an agent, a gateway in front of it, and clients that reach the agent by different paths.
+// A relay is a proxy in this process that cuts each connection after a random count of bytes.
+//
+//   client ──────────────────────────────▶ agent
+//   client ─▶ relay ─────────────────────▶ agent     (two of these, and one more for the bare protocol)
+//   client ─▶ relay ─▶ gateway ─▶ relay ─▶ agent
+//   HTTP calls ──────▶ gateway ─▶ relay ─▶ agent
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { connect, type VM } from "@guestwire/client";
-import { type Relay, startRelay } from "@guestwire/conformance/relay";
+import { setTimeout } from "node:timers/promises";
+import type { VM } from "@guestwire/client";
+import type { createClient, FileService } from "@guestwire/client/proto";
+import { killCommand } from "@guestwire/conformance";
+import { Relay } from "@guestwire/conformance/relay";
 import { builtFile } from "@guestwire/linux";
 import { startAgent } from "@guestwire/testing";
+import type { Dice } from "@guestwire/testing/dice";
+import { dial, parseTarget } from "@guestwire/transport";
 import type * as Machines from "@guestwire/vm";
-import { type Gateway, startGateway } from "./gateway.ts";
+import { hasCode, isRefusedStart } from "./agent-errors.ts";
+import { connect, proto } from "./built-client.ts";
+import { CpuMeter } from "./cpu.ts";
+import { Gateway, GUEST } from "./gateway.ts";
+import { StoredExecutions } from "./stored-executions.ts";
+import { Tally } from "./tally.ts";
 
 const KiB = 1024;
-/** A connection must be able to carry all that its calls send again, or none of them would get through. */
+/** A connection must be able to carry all that its calls send again after a cut, or none of them would get through. */
 const CUT_BYTES = { base: 64 * KiB, forEachJob: 2 * KiB };
-/** Fewer than a round makes, and so many more than run at once that no job's record goes before it has been read. */
+/** Fewer records than a part makes, but so many more than run at once that none is dropped before its job has read it. */
 const MAX_FINISHED = 8192;
-/** Holds a thousand jobs with open input beside that many records. With less, history that a job will read gives way. */
-const BUDGET_BYTES = KiB ** 3;
-/** What the budget pays for one remembered id, in memory and in the state directory. */
+/** The budget grows with the concurrency. Each job's share is a little more than a start with open input reserves. */
+const BUDGET_BYTES = { least: 32 * KiB * KiB, forEachJob: 512 * KiB };
+/** Large enough that starts are refused by the budget, and never by this limit. */
+const MAX_RUNNING = 4096;
+/** What the agent charges to its budget for one remembered id, in memory and in the state directory. */
 const USED_ID_BYTES = 80;
+const REPLACEMENT_WAIT_MS = 300_000;
+const POLL_MS = 20;
 
 export interface RigOptions {
   seed: number;
@@ -28,59 +48,59 @@ export interface RigOptions {
 }
 
 export class Rig {
-  /** The agent, with nothing between. */
+  readonly tally = new Tally();
+  /** The agent's own address. */
   target = "";
-  /** For the soak's own questions. */
+  workspace = "";
+  /** A client whose connection no relay cuts. The soak's own questions use it too. */
   direct!: VM;
+  /** Each path's client, and how often jobs take that path relative to the others. */
+  readonly paths: { vm: VM; weight: number }[] = [];
+  /** The file service through a relay, with no client to repeat its calls. */
+  bareFiles!: ReturnType<typeof createClient<typeof FileService>>;
   gateway!: Gateway;
-  /** Direct, through cuts, through the gateway, and through both. */
-  readonly clients: VM[] = [];
-  /** Where `heap-probe.cjs` writes. */
-  probeDir = "";
-  /** Counts each Cancel whose start never arrived, as when a kill took it. Its id is barred until the guest reboots. */
-  barredIds = 0;
+  stored!: StoredExecutions;
+  /** The signatures of one-shot commands whose gateway was killed. Their programs may be left waiting for input. */
+  readonly ownerless = new Set<string>();
+  readonly servingProcessKills = { begun: 0, ended: 0 };
+  /** Undefined if the agent is in a guest. */
+  cpu: CpuMeter | undefined;
+  /** Holds the agent's state, the gateway's data, and what `heap-probe.cjs` writes. */
+  directory = "";
+  #idsCancelledFirst = 0;
+  #cutsCounted = 0;
   readonly #relays: Relay[] = [];
   readonly #closers: (() => unknown)[] = [];
   #closed: Promise<unknown> | undefined;
 
   constructor(readonly options: RigOptions) {}
 
-  get cuts(): number {
-    return this.#relays.reduce((sum, { faults }) => sum + faults, 0);
-  }
-
-  /** What the agent's budget pays for, apart from the ids that it rightly keeps until the guest reboots. */
-  async budgetBytes(): Promise<number> {
-    return Math.max((await this.direct.stats()).agent.budgetUsedBytes - this.barredIds * USED_ID_BYTES, 0);
-  }
-
   async open(): Promise<void> {
-    this.probeDir = await mkdtemp(join(tmpdir(), "guestwire-soak-"));
-    this.#closers.push(() => rm(this.probeDir, { recursive: true, force: true }));
+    this.directory = await mkdtemp(join(tmpdir(), "guestwire-soak-"));
+    this.#closers.push(() => rm(this.directory, { recursive: true, force: true }));
     const probe = JSON.stringify(join(import.meta.dirname, "heap-probe.cjs"));
-    const env = { NODE_OPTIONS: `--expose-gc --require ${probe}`, SOAK_PROBE_DIR: this.probeDir };
+    const env = { NODE_OPTIONS: `--expose-gc --require ${probe}`, SOAK_PROBE_DIR: this.directory };
     await this.#startAgent(env);
-    this.gateway = await startGateway(await this.#cutting(this.target), join(this.probeDir, "gateway"), env);
-    this.#closers.push(this.gateway.stop);
 
-    const { target, token } = this.gateway;
+    const gateway = new Gateway(await this.#relayTo(this.target), join(this.directory, "gateway"), env);
+    await gateway.start();
+    this.#closers.push(() => gateway.stop());
+    this.gateway = gateway;
+    this.stored = new StoredExecutions(gateway, this.tally);
+
     this.direct = await this.#connect(this.target);
-    this.clients.push(
-      this.direct,
-      await this.#connect(await this.#cutting(this.target)),
-      await this.#connect(await this.#cutting(this.target)),
-      await this.#connect(target, token),
-      await this.#connect(await this.#cutting(target), token),
+    this.workspace = await this.direct.files.realpath(".");
+    const passThrough = await this.#relayTo(`unix:${gateway.socketPath}`, `http://localhost/guests/${GUEST}`);
+    this.paths.push(
+      { vm: this.direct, weight: 3 },
+      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 4 },
+      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 4 },
+      // A call through the gateway costs several times the CPU time of the others.
+      { vm: await this.#connect(passThrough, gateway.token), weight: 1 },
     );
-  }
-
-  /** Cuts the relays' connections now, and later ones as often as this many jobs at once can bear. 0 spares them. */
-  cutFor(jobs: number): void {
-    const typical = CUT_BYTES.base + CUT_BYTES.forEachJob * jobs;
-    for (const relay of this.#relays) {
-      relay.chaos(jobs > 0 ? { minBytes: typical / 8, maxBytes: typical * 2 } : undefined);
-      relay.cut();
-    }
+    const transport = proto.createTransport(await this.#relayTo(this.target));
+    this.#closers.push(() => transport.close());
+    this.bareFiles = proto.createClient(proto.FileService, transport);
   }
 
   close(): Promise<unknown> {
@@ -91,23 +111,97 @@ export class Rig {
     return this.#closed;
   }
 
+  pickClient(dice: Dice): VM {
+    return dice.weighted(this.paths).vm;
+  }
+
+  /** Has the relays cut connections as often as this many jobs at once can bear. With 0 they stop cutting. */
+  cutConnectionsFor(jobs: number): void {
+    const cuts = (): number => this.#relays.reduce((sum, { faults }) => sum + faults, 0);
+    this.tally.add("cut connections", cuts() - this.#cutsCounted);
+    const typical = CUT_BYTES.base + CUT_BYTES.forEachJob * jobs;
+    for (const relay of this.#relays) {
+      relay.chaos(jobs > 0 ? { minBytes: typical / 8, maxBytes: typical * 2 } : undefined);
+      // The setting holds only for new connections. These cuts come between rounds, so they are not counted.
+      relay.cut();
+    }
+    this.#cutsCounted = cuts();
+  }
+
+  /** Resolves once another serving process answers. The signal is sent by a command, so that this works in a guest. */
+  async killServingProcess(name: "KILL" | "TERM"): Promise<void> {
+    const { direct } = this;
+    const signal = AbortSignal.timeout(REPLACEMENT_WAIT_MS);
+    const { pid } = (await direct.stats({ signal })).agent;
+    this.servingProcessKills.begun++;
+    while ((await direct.stats({ signal })).agent.pid === pid) {
+      this.cpu?.beforeKill("servingProcess", pid);
+      await direct.exec({ ...killCommand(pid, name), signal }).catch((error) => {
+        // A full budget may refuse this command or evict its result. The pid shows whether it has to be repeated.
+        if (!isRefusedStart(error) && !hasCode(error, "EXPIRED")) throw error;
+      });
+      await setTimeout(POLL_MS, undefined, { signal });
+    }
+    this.servingProcessKills.ended++;
+    this.tally.add("kills of the serving process");
+  }
+
+  async killGateway(whileDown: () => Promise<unknown>): Promise<void> {
+    this.cpu?.beforeKill("gateway", this.gateway.pid);
+    await this.gateway.killAndRestart(whileDown);
+    this.tally.add("kills of the gateway");
+  }
+
+  /**
+   * If a Cancel reaches the agent before its start does, the agent keeps the id until the guest reboots, so that the
+   * start can never run. Such ids rightly stay in the budget, and must be counted for the census to be exact.
+   */
+  async countIfCancelledFirst(id: string): Promise<void> {
+    const { direct } = this;
+    try {
+      if ((await direct.executions.get(id)).command === "") this.#idsCancelledFirst++;
+    } catch (error) {
+      if (hasCode(error, "NOT_FOUND")) return;
+      if (!hasCode(error, "EXPIRED")) throw error;
+      // The record is gone. Another start under the id is ABORTED if a Cancel came first, and else ALREADY_EXISTS.
+      await direct.exec({ id, generatedId: true, command: "true" }).catch((refusal) => {
+        if (hasCode(refusal, "ABORTED")) this.#idsCancelledFirst++;
+        else if (!hasCode(refusal, "ALREADY_EXISTS")) throw refusal;
+      });
+    }
+  }
+
+  /** How much of the agent's budget is in use, apart from the ids that it keeps until the guest reboots. */
+  async budgetBytes(): Promise<number> {
+    return (await this.direct.stats()).agent.budgetUsedBytes - this.#idsCancelledFirst * USED_ID_BYTES;
+  }
+
   async #startAgent(env: Record<string, string>): Promise<void> {
-    const args = ["--id-memory-ms", String(this.options.idMemoryMs), "--max-finished", String(MAX_FINISHED)];
-    if (this.options.vm) {
+    const { concurrency, idMemoryMs, vm } = this.options;
+    const args = Object.entries({
+      "--id-memory-ms": idMemoryMs,
+      "--max-finished": MAX_FINISHED,
+      "--max-running": MAX_RUNNING,
+      "--memory-budget-bytes": Math.max(BUDGET_BYTES.least, BUDGET_BYTES.forEachJob * concurrency),
+    }).flatMap(([flag, value]) => [flag, String(value)]);
+    if (vm) {
       const { createVM }: typeof Machines = await import(builtFile("vm.js"));
       const guest = await createVM({ agentArgs: args });
       this.#closers.push(() => guest.dispose());
       this.target = guest.target;
-    } else {
-      args.push("--state-dir", join(this.probeDir, "state"), "--memory-budget-bytes", String(BUDGET_BYTES));
-      const agent = await startAgent({ args, env });
-      this.#closers.push(agent.stop);
-      this.target = agent.target;
+      return;
     }
+    const agent = await startAgent({ args: [...args, "--state-dir", join(this.directory, "state")], env });
+    this.#closers.push(agent.stop);
+    this.target = agent.target;
+    this.cpu = new CpuMeter(() => ({ gateway: this.gateway.pid, servingProcess: agent.pid, keeper: agent.keeperPid }));
   }
 
-  async #cutting(upstream: string): Promise<string> {
-    const relay = await startRelay(upstream, { seed: this.options.seed + this.#relays.length });
+  /** Resolves with a relay's target. That is a URL with the same path if `like` is a URL, and else a Unix socket. */
+  async #relayTo(upstream: string, like = upstream): Promise<string> {
+    const target = parseTarget(upstream);
+    const relay = new Relay(() => dial(target), this.options.seed * 10 + this.#relays.length);
+    await relay.listen(like);
     this.#closers.push(() => relay.close());
     this.#relays.push(relay);
     return relay.target;

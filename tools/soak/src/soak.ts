@@ -1,161 +1,189 @@
-// A soak: a warm-up and a census, the jobs, and then the ledger's audit and a second census.
+// One run of the soak: a warm-up, a baseline census, the rounds, and a last census.
+//
+// A round keeps a fixed number of jobs running until it has had its share of the executions. Connections are cut in
+// every round, and `ROUNDS` says which have kills and budget pressure too. When a round's last job has ended, the ledger
+// and the gateway's database are audited, and the agent must be running nothing.
 import { setTimeout } from "node:timers/promises";
-import { inspect } from "node:util";
-import type { VM } from "@guestwire/client";
 import { Dice } from "@guestwire/testing/dice";
 import { type Census, findLeaks, takeCensus } from "./census.ts";
-import { crowd } from "./crowd.ts";
-import { ENDING_JOBS } from "./ending-jobs.ts";
-import { GATEWAY_JOBS } from "./gateway-jobs.ts";
-import type { Kind } from "./job.ts";
-import { Killer } from "./killer.ts";
-import { auditLedger, LEDGER_FILE, type Runs, signLedger } from "./ledger.ts";
+import { Crowd } from "./crowd.ts";
+import { GATEWAY_KILL } from "./jobs/gateway.ts";
+import type { Kind } from "./jobs/job.ts";
+import { KINDS } from "./jobs/kinds.ts";
+import { KillSchedule } from "./kill-schedule.ts";
+import { LEDGER_FILE } from "./ledger.ts";
 import type { Rig } from "./rig.ts";
-import { STOPPED_JOBS } from "./stopped-jobs.ts";
+import { Runner } from "./runner.ts";
+import { DISTURBANCES } from "./tally.ts";
 
-export const KINDS = [...ENDING_JOBS, ...STOPPED_JOBS, ...GATEWAY_JOBS];
-/** A job that takes longer is lost. */
-const JOB_MS = 300_000;
-/** After this many problems no more are told, and no more jobs are begun. */
-const MAX_PROBLEMS = 20;
-const MAX_WARM_UP = 2000;
-/** Each round begins with a crowd. */
-const ROUND = 10_000;
-/** The rounds take these shares of the concurrency in turn. With fewer at once, a connection is cut more often. */
-const SHARES = [1, 1 / 4, 1 / 20];
-/** How long figures get to settle, beyond the time for which ids are remembered. */
-const SETTLE_MS = 60_000;
-const CENSUS_PAUSE_MS = 1000;
-
-export interface SoakReport {
-  /** How many jobs of each kind were right. */
-  passed: Record<string, number>;
-  cuts: number;
-  kills: number;
-  seconds: number;
-  baseline: Census;
-  end: Census;
+interface Round {
+  /** The round ends when this share of the run's executions is done. */
+  until: number;
+  /** How many jobs run at once, as a share of the concurrency. With fewer jobs, each connection is cut more often. */
+  load: number;
+  kills: boolean;
+  pressure: boolean;
 }
 
+const WARM_UP: Round = { until: 0.04, load: 1 / 4, kills: false, pressure: false };
+/** A process that replaces a killed one has a new heap. So the later rounds have no kills, and a leak has time to show. */
+const ROUNDS: Round[] = [
+  { until: 0.2, load: 1 / 2, kills: true, pressure: false },
+  { until: 0.4, load: 1 / 20, kills: true, pressure: false },
+  { until: 0.55, load: 1, kills: true, pressure: true },
+  { until: 0.7, load: 1 / 10, kills: false, pressure: true },
+];
+const LAST_ROUND: Round = { until: 1, load: 1 / 10, kills: false, pressure: false };
+
+/** Fewer jobs at once would leave the cores idle while programs wait for their timeouts. */
+const MIN_JOBS_AT_ONCE = 20;
+/** Under pressure, one member of the crowd leaves for each this many jobs at once. A member's room holds about two jobs. */
+const JOBS_PER_FREED_MEMBER = 4;
+/** The average count of executions between kills. A short round has shorter intervals, so that it still has kills. */
+const KILL_INTERVALS = { servingProcess: 1000, gateway: 2500 };
+/** After this many problems no more are printed, and no more jobs are begun. */
+const MAX_PROBLEMS = 20;
+/** How long the figures of a census get to settle, beyond the time for which the agent remembers ids. */
+const SETTLE_MS = 60_000;
+const CENSUS_PAUSE_MS = 500;
+const RELEASES_AT_ONCE = 64;
+
 export class Soak {
-  done = 0;
+  readonly runner: Runner;
   problems = 0;
-  /** No more jobs are begun, and the run goes on to its audit and census. */
+  /** The size of the largest crowd, all of whose programs the agent reported as running at once. */
+  mostAtOnce = 0;
+  /** Once this is set, no more jobs are begun, and the run goes on to its audits and its last census. */
   windingDown = false;
-  readonly #passed: Record<string, number> = {};
-  readonly #told = new Map<number, Runs>();
-  #killer: Killer | undefined;
-  #concurrency = 1;
+  #killSchedules = 0;
 
   constructor(
     private readonly rig: Rig,
     private readonly onProblem: (problem: string) => void,
-  ) {}
+  ) {
+    this.runner = new Runner(rig, (problem) => this.#report(problem));
+  }
 
   get #goesOn(): boolean {
     return !this.windingDown && this.problems < MAX_PROBLEMS;
   }
 
-  async run(count: number): Promise<SoakReport> {
-    const { rig } = this;
-    const began = performance.now();
-    const warmUp = Math.min(MAX_WARM_UP, Math.ceil(count / 4));
-    await this.#load(warmUp);
+  /** Runs until at least `count` programs have signed the ledger. */
+  async run(count: number): Promise<{ baseline: Census; end: Census }> {
+    const { rig, runner } = this;
+    await rig.direct.files.write(LEDGER_FILE, "");
+    await this.#runRound(WARM_UP, count);
+    await this.#releaseRecords();
     const baseline = await this.#steadyCensus();
-    // A new serving process has a new heap. So the second half has no kill, and a leak there still shows at the end.
-    const span = { from: warmUp, until: (warmUp + count) / 2 };
-    const killer = new Killer(rig.direct, rig.options.seed, span, (problem) => this.#report(problem));
-    this.#killer = killer;
-    for (let round = 0; this.done < count && this.#goesOn; round++) {
-      await this.#load(Math.min(this.done + ROUND, count), SHARES[round % SHARES.length]);
-    }
-    const seconds = (performance.now() - began) / 1000;
+    for (const round of ROUNDS) if (this.#goesOn) await this.#runRound(round, count);
+    // An audit takes back the executions that were stopped before they signed, so the last round may need a sequel.
+    while (runner.executions < count && this.#goesOn) await this.#runRound(LAST_ROUND, count);
+    await this.#releaseRecords();
+    const end = await this.#lastCensus(baseline);
 
-    const deadline = performance.now() + 1.1 * rig.options.idMemoryMs + SETTLE_MS;
-    // A census uses an id, which the budget pays for until it is forgotten.
-    while ((await rig.budgetBytes()) > 0 && performance.now() < deadline) await setTimeout(250);
-    const first = await takeCensus(rig);
-    let end = first;
-    while (findLeaks(baseline, end).length > 0 && performance.now() < deadline) {
-      await setTimeout(CENSUS_PAUSE_MS);
-      end = await takeCensus(rig);
-      end.agent["budget bytes"] = first.agent["budget bytes"];
-    }
     this.#report(...findLeaks(baseline, end));
-    const { restarts } = (await rig.direct.stats()).agent;
-    if (restarts !== killer.kills)
-      this.#report(`the serving process ended ${restarts} times, for ${killer.kills} kills`);
-    return { passed: this.#passed, cuts: rig.cuts, kills: killer.kills, seconds, baseline, end };
+    const [{ agent }, kills] = [await rig.direct.stats(), rig.servingProcessKills.ended];
+    if (agent.restarts !== kills) this.#report(`the serving process ended ${agent.restarts} times, for ${kills} kills`);
+    if (runner.executions < count) this.#report(`only ${runner.executions} of ${count} executions were run`);
+    this.#report(...rig.tally.findMissing(DISTURBANCES), ...runner.passed.findMissing(KINDS.map(({ name }) => name)));
+    return { baseline, end };
   }
 
-  /** Runs one job by itself, as it was in the run with this seed, unless it was in a crowd. */
+  /** Runs one job of the seed by itself, with cut connections and no other disturbance. */
   async replay(job: number): Promise<void> {
-    await this.#begin(1);
-    await this.#runJob(job);
-    await this.#finish();
-  }
-
-  async #load(end: number, share = 1): Promise<void> {
-    const concurrency = Math.ceil(this.rig.options.concurrency * share);
-    await this.#begin(concurrency);
-    let next = this.done;
-    const size = Math.min(concurrency, Math.floor((end - next) / 2));
-    const together = crowd(size);
-    await Promise.all(Array.from({ length: size }, () => this.#runJob(next++, together)));
-    const work = async (): Promise<void> => {
-      while (next < end && this.#goesOn) await this.#runJob(next++);
-    };
-    await Promise.all(Array.from({ length: concurrency }, work));
-    await this.#finish();
-  }
-
-  async #begin(concurrency: number): Promise<void> {
     await this.rig.direct.files.write(LEDGER_FILE, "");
-    this.#concurrency = concurrency;
-    this.rig.cutFor(concurrency);
+    this.rig.cutConnectionsFor(1);
+    await this.runner.run(job);
+    await this.#audit();
   }
 
-  async #finish(): Promise<void> {
-    const { direct } = this.rig;
-    await this.#killer?.idle();
-    this.rig.cutFor(0);
-    this.#report(...auditLedger(await direct.files.readText(LEDGER_FILE), this.#told));
-    this.#told.clear();
-    for (const { id, status, args } of await direct.executions.list()) {
-      await direct.executions.release(id).catch(({ message }) => {
-        this.#report(`${JSON.stringify(args.at(-1))} was left ${status}: ${message}`);
-      });
-    }
-  }
-
-  async #runJob(number: number, given?: Kind): Promise<void> {
-    const { rig } = this;
-    const dice = new Dice(rig.options.seed, number);
-    const kind = given ?? dice.weighted(KINDS);
-    const vm: VM = dice.pick(rig.clients);
-    const sh = (line: string) => ({ command: "/bin/sh", args: ["-c", `${signLedger(number)}; ${line}`] });
-    let timer: NodeJS.Timeout | undefined;
-    const lost = new Promise<never>((_, reject) => {
-      timer = globalThis.setTimeout(() => reject(new Error(`it had not ended after ${JOB_MS} ms`)), JOB_MS);
+  /** Runs only jobs of one kind, with cut connections and no other disturbance, to measure what they cost. */
+  async runOnly(kind: Kind, jobs: number): Promise<void> {
+    await this.rig.direct.files.write(LEDGER_FILE, "");
+    this.rig.cutConnectionsFor(MIN_JOBS_AT_ONCE);
+    let left = jobs;
+    await atOnce(MIN_JOBS_AT_ONCE, async () => {
+      while (left-- > 0 && this.#goesOn) await this.runner.runNext(kind);
     });
-    try {
-      this.#told.set(number, await Promise.race([kind.run({ rig, vm, dice, sh }), lost]));
-      this.#passed[kind.name] = (this.#passed[kind.name] ?? 0) + 1;
-    } catch (error) {
-      this.#told.set(number, "at most once");
-      const text = inspect(error, { depth: 4, maxArrayLength: 8, maxStringLength: 300 });
-      this.#report(`job ${number} (${kind.name}, client ${rig.clients.indexOf(vm)}): ${text}`);
+    await this.#audit();
+  }
+
+  async #runRound({ until, load, kills, pressure }: Round, count: number): Promise<void> {
+    const { rig, runner } = this;
+    const { concurrency } = rig.options;
+    const jobsAtOnce = Math.max(Math.ceil(concurrency * load), Math.min(concurrency, MIN_JOBS_AT_ONCE));
+    const executions = Math.ceil(until * count) - runner.executions;
+    runner.round = { jobsAtOnce, pressure };
+    rig.cutConnectionsFor(jobsAtOnce + (pressure ? concurrency : 0));
+
+    const crowd = new Crowd(rig, runner);
+    if (pressure) {
+      await crowd.fillBudget();
+      this.mostAtOnce = Math.max(this.mostAtOnce, crowd.size);
+      await crowd.release(Math.ceil(jobsAtOnce / JOBS_PER_FREED_MEMBER));
     }
-    clearTimeout(timer);
-    this.done++;
-    this.#killer?.jobsDone(this.done, this.#concurrency);
+    // The crowd's executions belong to the round, but a short round must still have as many other jobs as it runs at once.
+    const end = Math.max(Math.ceil(until * count) - crowd.size, runner.executions + Math.min(executions, jobsAtOnce));
+    const schedules = kills ? this.#scheduleKills(end - runner.executions, jobsAtOnce, pressure) : [];
+    await atOnce(jobsAtOnce, async () => {
+      while (runner.executions < end && this.#goesOn) {
+        await runner.runNext();
+        for (const schedule of schedules) schedule.killIfDue();
+      }
+    });
+    for (const schedule of schedules) await schedule.idle();
+    await crowd.release();
+    await this.#audit();
   }
 
-  #report(...problems: string[]): void {
-    for (const problem of problems) if (this.problems++ < MAX_PROBLEMS) this.onProblem(problem);
+  #scheduleKills(executions: number, jobsAtOnce: number, pressure: boolean): KillSchedule[] {
+    const { rig, runner } = this;
+    const schedule = (usualInterval: number, kill: (dice: Dice) => Promise<void>): KillSchedule => {
+      // Jobs have the dice with numbers from 0 up.
+      const dice = new Dice(rig.options.seed, -++this.#killSchedules);
+      const plan = {
+        interval: Math.max(1, Math.min(usualInterval, executions)),
+        minInterval: jobsAtOnce,
+        kill: () =>
+          kill(dice).then(
+            () => rig.tally.add("kills under budget pressure", Number(pressure)),
+            (error) => this.#report(`a kill failed: ${error}`),
+          ),
+      };
+      return new KillSchedule(plan, dice, () => runner.executions);
+    };
+    return [
+      schedule(KILL_INTERVALS.servingProcess, (dice) => rig.killServingProcess(dice.oneIn(4) ? "TERM" : "KILL")),
+      schedule(KILL_INTERVALS.gateway, () => runner.runNext(GATEWAY_KILL)),
+    ];
   }
 
-  /** Connections that are still closing would raise the baseline, and hide a leak of their size. */
+  async #audit(): Promise<void> {
+    const { direct, ownerless, stored } = this.rig;
+    this.rig.cutConnectionsFor(0);
+    for (const { id, status, args, labels } of await direct.executions.list({
+      statuses: ["starting", "running", "cancelling"],
+    })) {
+      // The agent would stop an execution with no owner by itself, but only after five minutes.
+      if (!ownerless.has(labels.signature ?? "")) this.#report(`${JSON.stringify(args.at(-1))} was left ${status}`);
+      await direct.executions.cancel(id);
+    }
+    ownerless.clear();
+    await this.runner.auditLedger();
+    this.#report(...(await stored.auditAndDelete()));
+  }
+
+  /** The agent refuses to release a record whose processes live on. */
+  async #releaseRecords(): Promise<void> {
+    const { executions } = this.rig.direct;
+    const records = (await executions.list()).values();
+    await atOnce(RELEASES_AT_ONCE, async () => {
+      for (const { id, args } of records)
+        await executions.release(id).catch(({ message }) => this.#report(`${JSON.stringify(args.at(-1))}: ${message}`));
+    });
+  }
+
+  /** Waits until two censuses agree. Connections that are still closing would raise the baseline, and hide a leak. */
   async #steadyCensus(): Promise<Census> {
     const counts = (census: Census): string => String(Object.values(census).map(({ descriptors }) => descriptors));
     let last = await takeCensus(this.rig);
@@ -167,4 +195,28 @@ export class Soak {
     }
     return last;
   }
+
+  /** Waits for the agent to forget the ids that were used, and for every figure to return, but only until a deadline. */
+  async #lastCensus(baseline: Census): Promise<Census> {
+    const { rig } = this;
+    const deadline = performance.now() + 1.1 * rig.options.idMemoryMs + SETTLE_MS;
+    while ((await rig.budgetBytes()) > 0 && performance.now() < deadline) await setTimeout(CENSUS_PAUSE_MS);
+    const first = await takeCensus(rig);
+    let last = first;
+    while (findLeaks(baseline, last).length > 0 && performance.now() < deadline) {
+      await setTimeout(CENSUS_PAUSE_MS);
+      last = await takeCensus(rig);
+      // Each census runs a command, whose id stays in the budget for a while. So only the first shows an empty budget.
+      last.agent["budget bytes"] = first.agent["budget bytes"];
+    }
+    return last;
+  }
+
+  #report(...problems: string[]): void {
+    for (const problem of problems) if (this.problems++ < MAX_PROBLEMS) this.onProblem(problem);
+  }
+}
+
+async function atOnce(count: number, work: () => Promise<void>): Promise<void> {
+  await Promise.all(Array.from({ length: count }, work));
 }

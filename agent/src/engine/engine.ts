@@ -8,6 +8,7 @@
 //   already.
 
 import type { LimitValues, StopCauseName } from "@guestwire/protocol";
+import type { Call } from "../call.ts";
 import { monotonicMs } from "../clock.ts";
 import type { AgentContext } from "../context.ts";
 import type { Defaults } from "../defaults.ts";
@@ -47,6 +48,8 @@ import {
 
 const INSTANCE_KEY = "instance-id";
 const FIRST_INSTANCE_KEY = "first-instance-id";
+/** How far Cancels of unknown ids may pass a full budget. If such a Cancel were refused, its start could still run. */
+const CANCEL_OVERDRAFT_BYTES = 1024 * 1024;
 
 /** How a request names an execution. An empty `instanceId` accepts whichever instance of the agent answers. */
 export interface ExecutionName {
@@ -194,7 +197,7 @@ export class Engine implements AgentContext {
   /**
    * Like `find`, but an id that was never used is recorded as cancelled, in case the Cancel has overtaken its start.
    */
-  findOrRecordCancelled(name: ExecutionName): Execution {
+  findOrRecordCancelled(name: ExecutionName, call: Call): Execution {
     const { id, instanceId } = name;
     const { usedIds } = this.registry;
     if (this.registry.get(id) || usedIds.get(id) !== undefined) return this.find(name);
@@ -215,7 +218,10 @@ export class Engine implements AgentContext {
       finishedAt: now,
     };
     const storedBytes = this.#store ? storedCostBytes(record) : 0;
-    this.budget.admit(recordBytes(record) + storedBytes, "another record");
+    const bytes = recordBytes(record) + storedBytes;
+    const fits = this.budget.fits(bytes, "admission");
+    if (!fits && this.budget.used + bytes > this.budget.limit + CANCEL_OVERDRAFT_BYTES)
+      throw this.budget.shortage(bytes, "another record");
     const earlierPid = this.#store ? undefined : findEarlierRun(id);
     if (earlierPid !== undefined || (instanceId !== "" && instanceId !== this.instanceId)) {
       // An earlier agent may have run this id, so no record may claim that it never ran.
@@ -223,7 +229,10 @@ export class Engine implements AgentContext {
       this.#store?.used(id, CANCELLED_AFTER_RESTART, chosen);
       throw unknownOutcome(id, earlierPid);
     }
-    return this.#register(recordOnly(record, 0, storedBytes), undefined);
+    const execution = this.#register(recordOnly(record, 0, storedBytes), undefined);
+    // With no room, the record lasts only until the Cancel is answered. Its id stays used, so the start still cannot run.
+    if (!fits) call.onClose(() => this.release(name));
+    return execution;
   }
 
   /** Forgets a finished execution's record. It is no error if the record has been forgotten already. */

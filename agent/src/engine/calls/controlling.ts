@@ -115,7 +115,7 @@ export async function cancel(
   call: Call,
 ): Promise<Execution> {
   checkLimit("kill_grace_ms", request.killGraceMs, engine.limits, "maxKillGraceMs", "ms");
-  const execution = engine.findOrRecordCancelled(request);
+  const execution = engine.findOrRecordCancelled(request, call);
   execution.run?.stop("cancel", request.killGraceMs);
   if (!request.noWait) await execution.until(() => execution.settled, call);
   return execution;

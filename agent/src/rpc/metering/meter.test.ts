@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { FileService, ProcessService, Status, SystemService } from "@guestwire/protocol";
 import { watchMemory } from "@guestwire/testing";
-import { agentForTest } from "@guestwire/testing/scoped";
+import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CONNECT, FRAMES, GRPC, JSON_HTTP1, JSON_HTTP2, MiB, RawCaller, WIRES } from "../../../test/raw-calls.ts";
 
@@ -172,6 +172,23 @@ test("small calls get through when open calls have spent the budget, and output 
     expect((await answer(readOutput, { id: "x" }, caller)).output).not.toEqual([]);
   }
   expect((await answer(cancel, { id: "x" })).record.status).toBe(Status.CANCELLED);
+});
+
+test("a Cancel that overtakes its start keeps the start from running, though the budget is spent", async () => {
+  const { callerOn, answer, usedBytes } = await agentWith(4 * MiB, "--state-dir", folderForTest());
+  await answer(spawn, { id: "x", command: "sleep", args: ["600"] });
+  const errors = [];
+  for (const caller of many(4, () => callerOn(CONNECT)))
+    many(100, () => caller.call(wait, { id: "x", waitMs: 600_000 }).then(({ error }) => errors.push(error)));
+  await expect.poll(() => errors).toContainEqual(expect.stringContaining("no memory for another call"));
+  // The ids of these Cancels use up whatever room the open calls have left.
+  const ids = many(400, (index) => `late-${index}`);
+  for (const id of ids) expect((await answer(cancel, { id })).record.status).toBe(Status.CANCELLED);
+  expect(await usedBytes()).toBeLessThan(4.25 * MiB);
+  await answer(cancel, { id: "x" });
+  await expect.poll(usedBytes).toBeLessThan(2 * MiB);
+  for (const id of [ids[0], ids.at(-1)])
+    expect((await callerOn(FRAMES).call(exec, { id, command: "true" })).error).toContain("was cancelled before");
 });
 
 test.each([FRAMES, CONNECT])("a suspended caller's unread answers are evicted too on $name", async (wire) => {

@@ -27,7 +27,7 @@ import { Tally } from "./tally.ts";
 
 const KiB = 1024;
 /** A connection must be able to carry all that its calls send again after a cut, or none of them would get through. */
-const CUT_BYTES = { base: 64 * KiB, forEachJob: 2 * KiB };
+const CUT_BYTES = { base: 32 * KiB, forEachJob: KiB };
 /** Fewer records than a part makes, but so many more than run at once that none is dropped before its job has read it. */
 const MAX_FINISHED = 8192;
 /** The budget grows with the concurrency. Each job's share is a little more than a start with open input reserves. */
@@ -92,9 +92,9 @@ export class Rig {
     this.workspace = await this.direct.files.realpath(".");
     const passThrough = await this.#relayTo(`unix:${gateway.socketPath}`, `http://localhost/guests/${GUEST}`);
     this.paths.push(
-      { vm: this.direct, weight: 3 },
-      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 4 },
-      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 4 },
+      { vm: this.direct, weight: 6 },
+      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 9 },
+      { vm: await this.#connect(await this.#relayTo(this.target)), weight: 9 },
       // A call through the gateway costs several times the CPU time of the others.
       { vm: await this.#connect(passThrough, gateway.token), weight: 1 },
     );

@@ -26,12 +26,15 @@ interface Round {
 }
 
 const WARM_UP: Round = { until: 0.04, load: 1 / 4, kills: false, pressure: false };
-/** A process that replaces a killed one has a new heap. So the later rounds have no kills, and a leak has time to show. */
+/**
+ * A process that replaces a killed one has a new heap, so the later rounds have no kills, and a leak has time to show.
+ * Keeping the kills close together also saves CPU time, since each process that lives long optimises its code afresh.
+ */
 const ROUNDS: Round[] = [
-  { until: 0.2, load: 1 / 2, kills: true, pressure: false },
-  { until: 0.4, load: 1 / 20, kills: true, pressure: false },
-  { until: 0.55, load: 1, kills: true, pressure: true },
-  { until: 0.7, load: 1 / 10, kills: false, pressure: true },
+  { until: 0.1, load: 1 / 2, kills: true, pressure: false },
+  { until: 0.18, load: 1 / 20, kills: true, pressure: false },
+  { until: 0.3, load: 1, kills: true, pressure: true },
+  { until: 0.45, load: 1 / 10, kills: false, pressure: true },
 ];
 const LAST_ROUND: Round = { until: 1, load: 1 / 10, kills: false, pressure: false };
 
@@ -40,7 +43,7 @@ const MIN_JOBS_AT_ONCE = 20;
 /** Under pressure, one member of the crowd leaves for each this many jobs at once. A member's room holds about two jobs. */
 const JOBS_PER_FREED_MEMBER = 4;
 /** The average count of executions between kills. A short round has shorter intervals, so that it still has kills. */
-const KILL_INTERVALS = { servingProcess: 1000, gateway: 2500 };
+const KILL_INTERVALS = { servingProcess: 400, gateway: 1200 };
 /** After this many problems no more are printed, and no more jobs are begun. */
 const MAX_PROBLEMS = 20;
 /** How long the figures of a census get to settle, beyond the time for which the agent remembers ids. */

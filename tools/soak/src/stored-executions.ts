@@ -9,10 +9,12 @@ export interface StoredExecution {
   exitCode: number | null;
   /** All that the program printed. Undefined if the log is rightly incomplete. */
   log: string | undefined;
+  /** How often the gateway had been killed when the execution began. */
+  killsBefore: number;
 }
 
 export class StoredExecutions {
-  readonly #expected = new Map<string, StoredExecution & { killsBefore: number }>();
+  readonly #expected = new Map<string, StoredExecution>();
 
   constructor(
     private readonly gateway: Gateway,
@@ -20,7 +22,7 @@ export class StoredExecutions {
   ) {}
 
   expect(id: string, execution: StoredExecution): void {
-    this.#expected.set(id, { ...execution, killsBefore: this.gateway.kills });
+    this.#expected.set(id, execution);
   }
 
   /** Resolves with the problems that it found. No job may be running. */
@@ -47,7 +49,7 @@ export class StoredExecutions {
     return problems;
   }
 
-  async #listRecords(): Promise<(Omit<StoredExecution, "log"> & { id: string; argv: string[] })[]> {
+  async #listRecords(): Promise<(Pick<StoredExecution, "status" | "exitCode"> & { id: string; argv: string[] })[]> {
     const records = [];
     for (let query = ""; ; ) {
       const { execs, next } = JSON.parse(await this.gateway.call("GET", `/v1/execs?limit=1000${query}`));

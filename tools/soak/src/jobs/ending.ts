@@ -11,7 +11,7 @@ const KiB = 1024;
 const FATAL_SIGNALS = [1, 9, 10, 12, 13, 14, 15, 40];
 
 export const ENDING_JOBS: Kind[] = [
-  executionKind("exec", 60, "once", exec),
+  executionKind("exec", 100, "once", exec),
   executionKind("exec with input", 20, "once", execWithInput),
   executionKind("script", 8, "once", script),
   executionKind("signal", 8, "once", signal),

@@ -13,7 +13,7 @@ import { proto, VMError } from "../built-client.ts";
 import type { Event } from "../tally.ts";
 import { assertBytes, type Job, type Kind } from "./job.ts";
 
-export const FILE_JOB: Kind = { name: "files", weight: 3, run: changeFiles };
+export const FILE_JOB: Kind = { name: "files", weight: 2, run: changeFiles };
 
 const KiB = 1024;
 /** More than the client sends in one piece. */

@@ -115,6 +115,7 @@ async function followDurable(
   id: string,
   wanted: { status: string; exitCode: number | null; log: string },
 ): Promise<void> {
+  const killsBefore = rig.gateway.kills;
   const events = new Events();
   while (!events.ending) {
     try {
@@ -126,7 +127,7 @@ async function followDurable(
     }
   }
   const { status, exitCode, failure } = events.ending;
-  rig.stored.expect(id, { status, exitCode, log: status === "interrupted" ? undefined : events.stdout });
+  rig.stored.expect(id, { status, exitCode, log: status === "interrupted" ? undefined : events.stdout, killsBefore });
   // The gateway reports a refusal and an eviction in the record. They are thrown as a client would throw them.
   if (status === "failed" && failure?.code === "QUOTA_EXCEEDED" && failure.message.includes(BUDGET_LIMIT))
     throw new VMError("QUOTA_EXCEEDED", failure.message, { limit: BUDGET_LIMIT, started: "no" });

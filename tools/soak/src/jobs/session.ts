@@ -5,7 +5,7 @@ import { BUDGET_LIMIT, hasCode } from "../agent-errors.ts";
 import type { Runs } from "../ledger.ts";
 import { assertBytes, type Execution, type Job, type Kind } from "./job.ts";
 
-export const SESSION_JOB: Kind = { name: "session", weight: 3, run: runSession };
+export const SESSION_JOB: Kind = { name: "session", weight: 2, run: runSession };
 
 interface ShellState {
   directory: string;
@@ -24,7 +24,7 @@ function printed({ directory, words, lines, umask }: ShellState): string {
 
 async function runSession(job: Job): Promise<void> {
   const { rig, vm, dice } = job;
-  const shell = dice.oneIn(5) ? "bash" : "sh";
+  const shell = dice.oneIn(10) ? "bash" : "sh";
   const options = { name: `job-${job.number}`, shell, login: dice.oneIn(10), cwd: "/" };
   const session = await job.retryRefused(() => vm.session(options));
   // The state after each line whose changes were kept. The first line prints nothing, and sets all of the state.
@@ -54,7 +54,7 @@ async function runSession(job: Job): Promise<void> {
     return "once";
   };
   try {
-    for (let linesLeft = dice.between(2, 8); linesLeft > 0; linesLeft--) {
+    for (let linesLeft = dice.between(2, 6); linesLeft > 0; linesLeft--) {
       await job.execute("once", (execution) =>
         runLine(execution).catch((error) => {
           if (!hasCode(error, "INVALID_STATE") || !error.message.includes(BUDGET_LIMIT)) throw error;

@@ -53,11 +53,13 @@ async function cancel({ vm, dice, sh }: Execution): Promise<void> {
 /** The caller's AbortSignal fires before, during or after the start. */
 async function abort({ rig, vm, dice, sh }: Execution): Promise<Runs> {
   const start = { ...sh(endless(dice)), killGraceMs: dice.size(256), signal: AbortSignal.timeout(dice.size(2048)) };
-  const { detail } = await expectFailure(vm.exec(start), "ABORTED");
-  if (detail.started === "no") {
-    await rig.countIfCancelledFirst(detail.executionId as string);
-    return "never";
-  }
+  const running = vm.exec(start).catch(async (error) => {
+    // Also after other errors than ABORTED: a Cancel that is sent again is EXPIRED if its record has been evicted.
+    if (error.detail.started !== "yes") await rig.countIfCancelledFirst(error.detail.executionId);
+    throw error;
+  });
+  const { detail } = await expectFailure(running, "ABORTED");
+  if (detail.started === "no") return "never";
   if (detail.result) assertStopped(detail.result.record, ["cancelled", "cancel"]);
   return "at most once";
 }

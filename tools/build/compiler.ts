@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { NODE_HEADERS } from "../setup/system-packages.mjs";
+import { NODE_HEADERS, UV_HEADERS } from "../setup/system-packages.mjs";
 
 const ROOT = join(import.meta.dirname, "../..");
 const CROSS_COMPILERS: Record<string, string> = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
@@ -24,7 +24,7 @@ export function compileAddon(arch: string, output: string, extraFlags: string[])
   const sources = readdirSync(folder)
     .filter((name) => name.endsWith(".c"))
     .sort();
-  // For a Node that came without its headers, npm has Node-API's, and uv.h is the system's.
+  // For a Node that came without its headers, npm has Node-API's.
   const headers = [NODE_HEADERS, join(ROOT, "node_modules/node-api-headers/include")].flatMap((each) => [
     "-isystem",
     each,
@@ -39,6 +39,8 @@ export function compileAddon(arch: string, output: string, extraFlags: string[])
     ...link,
     ...extraFlags,
     ...headers,
+    // This folder can hold other libraries' headers too, which must not hide the compiler's own.
+    `-idirafter${UV_HEADERS}`,
     ...sources.map((name) => join(folder, name)),
   ];
   execFileSync(compilerFor(arch), [...args, "-o", output], { stdio: "inherit" });

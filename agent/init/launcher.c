@@ -48,7 +48,8 @@ int main(int count, char **args) {
   unsetenv("NODE_OPTIONS");
   unsetenv("LD_PRELOAD");
   unsetenv("LD_AUDIT");
-  // Node would otherwise read the image's OpenSSL configuration, and refuse to start on one of another version.
+  // Node would otherwise read the image's OpenSSL configuration, and refuse to start if that was written for another
+  // version of OpenSSL.
   setenv("OPENSSL_CONF", "/dev/null", 1);
   // glibc would otherwise give each of V8's threads its own malloc arena, and those arenas retain 2 MiB of free memory.
   setenv("MALLOC_ARENA_MAX", "1", 1);

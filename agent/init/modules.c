@@ -93,7 +93,8 @@ static void load_last_first(int folder, char *paths) {
   load_file(folder, path);
 }
 
-// A module that modules.dep does not list is built in, or this kernel has none.
+// Loads the wanted modules and their dependencies. A module that modules.dep does not list is skipped, because it is
+// either built in or not available for this kernel.
 static void load_modules(const char *const *wanted, size_t count) {
   struct utsname system;
   char path[128], name[MAX_NAME], *line = NULL;

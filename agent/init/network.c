@@ -35,7 +35,7 @@ static bool parse_network(const char *value, struct network *network) {
 }
 
 static bool read_network(struct network *network) {
-  // The space lets the first word match too.
+  // The line gets a leading space, so that the search for ARGUMENT also matches the first word of the command line.
   char line[4096] = " ";
   FILE *file = fopen("/proc/cmdline", "re");
   if (!file) return false;
@@ -82,7 +82,7 @@ static bool add_default_route(int fd, struct in_addr gateway) {
   put_address(&route.rt_dst, (struct in_addr){INADDR_ANY});
   put_address(&route.rt_genmask, (struct in_addr){INADDR_ANY});
   put_address(&route.rt_gateway, gateway);
-  // The image's own DHCP client may have been quicker.
+  // EEXIST counts as success, because the image's own DHCP client may have added the route first.
   return ioctl(fd, SIOCADDRT, &route) == 0 || errno == EEXIST;
 }
 

@@ -60,7 +60,7 @@ void mount_kernel_filesystems(void) {
 static bool has_entries(const char *path) {
   DIR *folder = opendir(path);
   if (!folder) return false;
-  // The first two are "." and "..".
+  // The first two entries are "." and "..".
   int count = 0;
   while (count <= 2 && readdir(folder)) count++;
   closedir(folder);
@@ -74,7 +74,8 @@ void mount_scratch_filesystems(void) {
   if (statfs("/", &root) == 0 && root.f_type == TMPFS_MAGIC) mount(NULL, "/", NULL, MS_REMOUNT, "size=66%");
   ensure_mount("tmpfs", "/run", NO_DEVICES, "mode=755");
   ensure_mount("tmpfs", "/tmp", NO_DEVICES, "mode=1777");
-  // The workspace stays on the disk if that is writable, or if a mount would hide what the image put there.
+  // An empty workspace on a read-only disk gets a tmpfs. A workspace with files does not, because the mount would hide
+  // them.
   if (access("/workspace", W_OK) < 0 && errno == EROFS && !has_entries("/workspace")) {
     ensure_mount("tmpfs", "/workspace", NO_DEVICES, "mode=1777");
   }
@@ -87,7 +88,7 @@ static void enable_controller(const char *change) {
 }
 
 bool prepare_cgroup(void) {
-  // favordynmods (Linux 6.0) spares each move into a cgroup a wait for an RCU grace period.
+  // Without favordynmods (Linux 6.0), each move of a process into a cgroup waits for an RCU grace period.
   if (!try_mount("cgroup2", "/sys/fs/cgroup", NO_PROGRAMS, "nsdelegate,favordynmods")) {
     ensure_mount("cgroup2", "/sys/fs/cgroup", NO_PROGRAMS, "nsdelegate");
   }

@@ -95,7 +95,7 @@ function remember(path: string): void {
 }
 
 export function mayWrite({ uid, groups }: Credentials, stats: Stats): boolean {
-  // An owner can change the mode.
+  // The owner counts as able to write whatever the mode is, because the owner can change the mode.
   if (uid === 0 || uid === stats.uid) return true;
   const writeAndSearch = groups.includes(stats.gid) ? 0o030 : 0o003;
   return (stats.mode & writeAndSearch) === writeAndSearch;

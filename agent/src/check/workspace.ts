@@ -25,7 +25,8 @@ export async function checkWorkspace(path: string, user: Credentials | undefined
     if (!user) return;
     if (existing !== path) return await demandAccess(user, `${existing}/.`, "reach");
     if (mayWrite(user, statSync(path))) return await demandAccess(user, `${path}/.`, "write");
-    // An access control list may allow what the mode does not.
+    // The mode forbids writing, but an access control list may still allow it, so try. If that fails too, check that
+    // the agent could give the directory to the user.
     await demandAccess(user, `${path}/.`, "write").catch(() => {
       closeSync(openForChown(path, []));
       return demandAccess(user, path, "reach");

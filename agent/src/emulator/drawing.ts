@@ -20,7 +20,7 @@ export function draw(terminal: Terminal, modes: TerminalModes, detail: Detail, m
   let { text, placed } = content(terminal, normal, detail, maxLength);
   text += modes.restoringKeyboard("main");
   if (active.type === "alternate") {
-    // Mode 1049 saves the cursor too, for the program's return to the main screen.
+    // Mode 1049 saves the main screen's cursor by itself. With the other modes, the drawing has to save it.
     const move = modes.alternate === 1049 ? "" : `\x1b7${moveTo(normal.cursorX, normal.cursorY)}`;
     const entering = `${move}${CSI}?${modes.alternate}h`;
     text += `${asSaved(normal, buffers.normal, entering)}${CSI}H${CSI}2J${modes.restoringKeyboard("alternate")}`;

@@ -14,7 +14,9 @@ export interface Pen extends Omit<IBufferCell, "getWidth" | "getChars" | "getCod
   isUnderlineColorPalette(): boolean;
 }
 
-/** The characters that a set replaces. Undefined is ASCII. */
+/**
+ * Maps each character that a terminal's character set replaces to its replacement. Undefined stands for plain ASCII.
+ */
 export type Charset = Record<string, string | undefined> | undefined;
 
 export interface BufferState {

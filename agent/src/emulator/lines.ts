@@ -98,7 +98,7 @@ function colourCode(base: number, colour: number, mode: number): string {
   return `${colour < 8 ? base + colour : base + 60 + colour - 8}`;
 }
 
-/** An underline with no colour of its own reports the text's. */
+/** For an underline with no colour of its own, xterm.js reports the colour of the text. */
 function underlineColourCode(pen: Pen): string | undefined {
   const colour = pen.getUnderlineColor();
   if (!pen.hasExtendedAttrs() || colour === pen.getFgColor()) return undefined;

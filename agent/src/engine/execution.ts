@@ -57,7 +57,7 @@ export class Execution implements RunHost {
   later: LaterOutput | undefined;
   sentSignals: SentSignals | undefined;
   unsaved = true;
-  /** Ends the owner's present stream. */
+  /** Ends the stream that the owner has open, if there is one. */
   endOwnerStream: ((reason: Fault) => void) | undefined;
   #stored: "not yet" | "yes" | "discarded" = "not yet";
   #watchers: Set<() => void> | undefined;
@@ -65,7 +65,7 @@ export class Execution implements RunHost {
   #ownerSeenAt: number;
   #abandonment: NodeJS.Timeout | undefined;
 
-  /** `stdin` is all of a new Exec's input. */
+  /** For a new Exec, `stdin` is the program's whole input. */
   constructor(
     private readonly services: ExecutionServices,
     readonly slot: Slot,
@@ -95,7 +95,7 @@ export class Execution implements RunHost {
     return isActive(this.record.status);
   }
 
-  /** The start has succeeded or failed. */
+  /** Whether the launch is over, either because the program has started or because it has failed to. */
   get launched(): boolean {
     return this.record.pid !== undefined || !this.active;
   }
@@ -296,7 +296,7 @@ export class Execution implements RunHost {
     });
   }
 
-  /** Makes the caller the owner, unless it is already. */
+  /** Makes the caller the owner, unless it is the owner already. */
   claim(caller: Caller, takeover: boolean, cursor: number): void {
     const log = this.#streamedOutput();
     const isNew = this.ownership.claim(caller, takeover);

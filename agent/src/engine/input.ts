@@ -20,7 +20,9 @@ import { SLOT } from "./slot-layout.ts";
 export const OPEN_INPUT_BYTES = MIN_INPUT_CREDIT_BYTES + PAGE_BYTES;
 /** The credit grows by this much once the program has read a whole credit's worth, if the budget allows. */
 const EXTRA_CREDIT_BYTES = 2 * 1024 * 1024 - MIN_INPUT_CREDIT_BYTES;
-/** The pipe of such a program is enlarged too, so that it takes a whole message at once. */
+/**
+ * When the credit grows, the program's stdin pipe is enlarged to this size, so that it takes a whole message at once.
+ */
 const LARGE_PIPE_BYTES = 512 * 1024;
 const EXTRA_COST_BYTES = EXTRA_CREDIT_BYTES + LARGE_PIPE_BYTES;
 /**
@@ -131,7 +133,7 @@ export class Input {
     return whole;
   }
 
-  /** The program will read no more. */
+  /** Drops the queued input and tells readers that input is closed. Call this when the program can read no more. */
   close(): void {
     if (this.#closed) return;
     this.discard();

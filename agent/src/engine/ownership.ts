@@ -22,7 +22,7 @@ export function ownedBy(key: string | undefined): SavedOwnership {
   return { key, epoch: key === undefined ? 0 : 1, everDetached: key === undefined };
 }
 
-/** Who may acknowledge, write and resize. */
+/** Tracks an execution's owner, who is the only caller that may acknowledge output, write input and resize. */
 export class Ownership {
   epoch: number;
   /** The execution has been without an owner at some time. */
@@ -62,7 +62,7 @@ export class Ownership {
     return false;
   }
 
-  /** True if the caller has become the owner, and false if it already was. */
+  /** Makes the caller the owner. Returns false if it was the owner already. */
   claim(caller: Caller, takeover: boolean): boolean {
     if (this.isOwner(caller)) return false;
     if (takeover) this.#checkEpoch(caller);

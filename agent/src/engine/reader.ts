@@ -62,7 +62,8 @@ export class Reader {
     const { caller, cursor } = options;
     execution.checkCursor(cursor);
     const isOwner = caller !== undefined && execution.ownership.isOwner(caller);
-    // An owner that comes back to a new instance with a cursor that it had stored is resuming too.
+    // An owner that reconnects after the instance id has changed is checked like a reader that says it is resuming,
+    // because its cursor may come from before a restore.
     if (options.resumes || (options.instanceChanged && isOwner)) execution.sent.checkResume(cursor, isOwner);
     if (options.receivedTail) checkTail(execution, cursor, options.receivedTail);
     const end = (fault: Fault): void => this.#fail(fault);

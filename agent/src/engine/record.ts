@@ -47,7 +47,7 @@ export interface ExecutionRecord {
   usage?: Usage;
   outputLeftOpen?: boolean;
   filterLeftRunning?: boolean;
-  /** Output may be missing beyond the end of the log. */
+  /** True if the program may have printed more than the log shows. */
   outputIncomplete?: boolean;
   killed?: ProcessName[];
   survivors?: ProcessName[];

@@ -42,7 +42,7 @@ type Retention =
 
 interface Entry {
   execution: Execution;
-  /** What the budget is charged for the record, and for what its start reserved. */
+  /** The total that is charged to the budget for the record, and for the memory that its start reserved. */
   chargedBytes: number;
   recordBytes: number;
   /** Undefined while the execution is active. */
@@ -60,7 +60,7 @@ export class Registry {
     unclaimed: new Set(),
     done: new Set(),
   };
-  /** What the records in each of those sets are charged. */
+  /** The total charge of the records in each of those sets. */
   readonly #bytesByRetention: Record<Retention, number> = { pinned: 0, unconfirmed: 0, unclaimed: 0, done: 0 };
   /** The size of each unconfirmed result of an Exec, and the sum of those sizes. */
   readonly #unconfirmedResults = new Map<Execution, number>();

@@ -10,7 +10,7 @@ import type { AfterExit, LifeState } from "./run/lifecycle.ts";
 import type { RunningLine } from "./sessions/sessions.ts";
 import type { StopState } from "./tree/stop.ts";
 
-/** What an execution costs outside the agent's own memory. */
+/** The memory that an execution uses outside the agent's process, in files that may lie on a tmpfs. */
 export interface OutsideCosts {
   /** Its lines in the journal, which are charged for as long as the record exists. */
   storedBytes: number;
@@ -24,7 +24,7 @@ export interface RunOptions {
   afterExit: AfterExit;
   timeoutMs?: number;
   killGraceMs: number;
-  /** How much is kept of what children print after the output has ended. */
+  /** How many bytes are kept of the output that children print after the execution's own output has ended. */
   laterRetainBytes: number;
   scriptPath?: string;
 }
@@ -54,10 +54,10 @@ export interface Setup {
   abandonAfterMs?: number;
   /** For how long after the owner was last seen a retry may still ask for the ending. Absent means for ever. */
   retryWithinMs?: number;
-  /** Only the owner's Confirm proves that the ending has arrived. */
+  /** If true, the ending counts as received only once the owner has called Confirm. */
   willConfirm: boolean;
   costs: OutsideCosts;
-  /** Absent for a record that has nothing to do with any process. */
+  /** Absent for a record that has no program to run or to follow. */
   run?: RunOptions;
   /** Set for a session's line whose changes are to be kept. */
   sessionLine?: RunningLine;

@@ -33,7 +33,10 @@ export class SentOutput {
     if (toOwner) this.#raise(SLOT.sentToOwner, cursor);
   }
 
-  /** Throws unless a reader can have been sent the log up to `cursor`. */
+  /**
+   * Throws if `cursor` is past all that the agent has sent. The reader then has output that a restore from a snapshot
+   * has undone.
+   */
   checkResume(cursor: number, byOwner: boolean): void {
     const sent = this.slot.get(byOwner ? SLOT.sentToOwner : SLOT.sentToAnyone) - 1;
     if (sent < 0 || cursor <= sent) return;

@@ -22,7 +22,7 @@ export class SentSignals {
     private readonly memoryMs: number,
   ) {}
 
-  /** The registry charges this with the record. */
+  /** The memory that the answers take. The registry adds it to the record's charge. */
   get bytes(): number {
     return this.#answers.size * ANSWER_BYTES;
   }

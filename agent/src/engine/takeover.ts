@@ -41,7 +41,10 @@ export function fromSharedMemory(services: ExecutionServices): Found[] {
     .sort((a, b) => a.execution.slot.serial - b.execution.slot.serial);
 }
 
-/** The records of an agent whose keeper is gone. `daemons` names the trees that live on, by id. */
+/**
+ * Rebuilds the executions of an earlier agent whose keeper is gone. `daemons` maps an execution's id to the name of its
+ * tree, if that still has processes.
+ */
 export function fromStateDirectory(
   services: ExecutionServices,
   stored: StoredState,

@@ -30,17 +30,19 @@ export function shortFingerprint(fingerprint: string | undefined): IdUse {
 }
 
 const BUCKETS = 1024;
-/** The words of an entry. The first two are the hash. */
+/** An entry has WORDS 32-bit words. The first two are the id's hash, and USE and LAST_PERIOD index the others. */
 const [USE, LAST_PERIOD, WORDS] = [2, 3, 4];
 const NEVER = 2 ** 31 - 1;
-/** `id_memory_ms` is counted in this many periods, so that an entry needs no timer. */
+/** Ids expire by period, so that no entry needs a timer. `id_memory_ms` is divided into this many periods. */
 const PERIODS = 10;
 const ENTRY_BYTES = WORDS * Int32Array.BYTES_PER_ELEMENT;
-/** An entry, the room that its bucket keeps for growing, and its copy in a ledger. */
+/**
+ * The memory for one id: its entry, its share of the spare capacity of its bucket, and its copy in the shared memory.
+ */
 const MEMORY_BYTES = 2.5 * ENTRY_BYTES;
 /** The share of the budget that ids may fill. */
 const MAX_SHARE = 1 / 3;
-/** An exported id is its hash and its use. */
+/** The size of an exported id, which consists of its hash and its `IdUse`. */
 const EXPORTED_BYTES = 12;
 
 export class UsedIds {
@@ -78,7 +80,7 @@ export class UsedIds {
     return this.#count;
   }
 
-  /** No more chosen ids can be remembered. */
+  /** Whether the ids fill their share of the budget, so that no more chosen ids can be remembered. */
   get full(): boolean {
     return this.#share >= MAX_SHARE;
   }
@@ -113,7 +115,7 @@ export class UsedIds {
     this.#put(digest.readInt32LE(0), digest.readInt32LE(4), use, chosen);
   }
 
-  /** The chosen ids or the generated ones, in blocks for `import`. */
+  /** Yields either the chosen ids or the generated ones, in the blocks that `import` reads. */
   *export(chosen: boolean): Iterable<Buffer> {
     const block = Buffer.alloc(1024 * EXPORTED_BYTES);
     let filled = 0;
@@ -204,7 +206,7 @@ function hashOf(id: string): Buffer {
   return hash("sha256", id, "buffer");
 }
 
-/** A copy with room for a quarter more entries. */
+/** Returns a copy with capacity for 25% more entries. */
 function withRoom(words: Int32Array): Int32Array {
   const entries = words.length / WORDS;
   const copy = new Int32Array((entries + Math.max(4, entries >> 2)) * WORDS);

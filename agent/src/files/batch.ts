@@ -22,7 +22,7 @@ const MIN_LISTING_BYTES = 32 * 1024;
 const RESULT_BYTES = 1024;
 
 interface BatchWork {
-  /** Throws if none of the calls may be carried out. */
+  /** Throws if the batch as a whole must be refused. */
   begin(): void;
   /** Makes the calls that qualify for the fast path, and sets their results. */
   fastPath(results: BatchResult[]): Promise<void>;

@@ -25,7 +25,7 @@ export interface Destination {
   replaced: FileStatus | undefined;
 }
 
-/** The caller must close `dir`. */
+/** Finds the directory and the name that a write must use, following symbolic links. The caller must close `dir`. */
 export async function findDestination(
   access: PathAccess,
   options: DestinationOptions,

@@ -13,7 +13,10 @@ const VALUE_BYTES = 64 * 1024;
 
 type File = number | ByteString;
 
-/** Gives `to` the extended attributes of `from`, and no others. False if any of them could not be given. */
+/**
+ * Makes the extended attributes of `to` equal to those of `from`. Resolves with false if any of them could not be
+ * copied.
+ */
 export async function copyExtendedAttributes(access: PathAccess, from: File, to: number): Promise<boolean> {
   // The names are listed with the agent's own rights, because the kernel hides some of them from other users.
   const sizes = await makeCalls(
@@ -29,7 +32,7 @@ export async function copyExtendedAttributes(access: PathAccess, from: File, to:
     const [wanted, present] = [await namesOf(access, from), await namesOf(access, to)];
     if (!wanted || !present) return false;
     let whole = true;
-    // A new file inherits its directory's default ACL, which the old one may not have.
+    // A new file inherits its directory's default ACL. Such attributes are removed if the old file does not have them.
     for (const name of present.filter((name) => !wanted.includes(name) && !name.startsWith("security.")))
       if ((await access.attempt(fileCall.removeAttribute(to, name))) < 0) whole = false;
     for (const name of wanted.sort((a, b) => Number(a === ACL) - Number(b === ACL)))
@@ -49,7 +52,7 @@ async function copyOne(access: PathAccess, name: ByteString, from: File, to: num
   const value = await valueIn(from);
   if (!value) return false;
   if ((await access.attempt(fileCall.setAttribute(to, name, value))) === 0) return true;
-  // A user may not set a security label, but the new file often has the right one already.
+  // An ordinary user cannot set a security label, but the new file often has the right label already.
   return (await valueIn(to))?.equals(value) ?? false;
 }
 
@@ -58,7 +61,7 @@ async function namesOf(access: PathAccess, file: File): Promise<ByteString[] | u
   const list = await fetch(async (buffer) => {
     const call = fileCall.listAttributes(file, buffer);
     const length = await asAgent(call);
-    // NFS and FUSE may refuse root what they allow a user.
+    // NFS and FUSE may deny root an access that they allow a user, so EACCES is retried with the user's rights.
     return length === FAILED.EOPNOTSUPP ? 0 : length === FAILED.EACCES ? access.attempt(call) : length;
   });
   return list

@@ -52,7 +52,7 @@ export interface Hit {
   path: ByteString;
   /** The file type, as the directory listed it. */
   format: number;
-  /** Minus an errno, if it could not be searched. */
+  /** A negated errno, if this is a directory that could not be searched. */
   failure?: number;
 }
 
@@ -90,14 +90,14 @@ export class Walk {
     private readonly root: PathAccess,
     private readonly query: Query,
     private readonly reader: DirectoryReader,
-    /** Takes a result, and returns whether the page has room for more. */
+    /** Receives each result, and returns whether the page has room for more. */
     private readonly take: (hit: Hit) => boolean,
   ) {}
 
   /** Walks from just after an earlier page's `position`, and resolves with whether it reached the end of the tree. */
   async run(after: ByteString | undefined): Promise<boolean> {
     const { globs, excludes } = this.query;
-    // The slash makes the kernel follow a link here, as it does for a listing.
+    // The trailing slash makes the kernel follow a symbolic link at the top, as it does for ListDirectory.
     const top = { prefix: "", path: `${this.root.path}/`, depth: 1, globs, excludes };
     const [preread] = this.#needsListing(top) ? await this.reader.preread([top.path]) : [];
     if (typeof preread === "number") throw this.root.fault(preread);

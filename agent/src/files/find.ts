@@ -26,7 +26,7 @@ interface Page {
   nextPageToken: string;
 }
 
-/** `root` is the request's directory, or under `expand` the workspace. */
+/** Returns one page of results. `root` is the request's directory, or the workspace if the request sets `expand`. */
 export async function find(root: PathAccess, request: FindRequest, cache: NameCache): Promise<Page> {
   const query = queryOf(root, request);
   const token = TOKEN.exec(request.pageToken);

@@ -5,12 +5,12 @@ import { GlobError, Globs } from "@guestwire/protocol";
 import { Fault, quote } from "../fault.ts";
 import { toByteString, toText } from "./byte-strings.ts";
 
-/** For a list such as FindRequest's `globs` or `excludes`. An empty one matches nothing. */
+/** Compiles a list such as FindRequest's `globs` or `excludes`. An empty list matches nothing. */
 export function compileGlobs(field: string, globs: string[]): Globs {
   return checked(field, () => Globs.ofList(globs.map(toByteString), (glob) => `${quote(toText(glob))} in ${field}`));
 }
 
-/** For a `path` that is itself a glob. */
+/** Compiles a `path` that is itself a glob. */
 export function compilePathGlob(glob: ByteString): Globs {
   return checked("path", () => Globs.ofPath(glob, quote(toText(glob))));
 }

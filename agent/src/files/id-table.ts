@@ -75,7 +75,7 @@ export class IdTable {
   }
 }
 
-/** It is never 0, which marks a free slot. */
+/** The lowest bit is forced on, because a low word of 0 marks a free slot. */
 function lowWordOf(hash: IdHash): number {
   return (hash.low | 1) >>> 0;
 }

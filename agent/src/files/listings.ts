@@ -20,7 +20,10 @@ export const DEFAULT_PAGE = 1000;
 export const MAX_LISTING_BYTES = 2 * 1024 * 1024;
 /** Entries are described this many at a time. */
 const GROUP = 128;
-/** A page ends early once its entries average more than this on the wire. */
+/**
+ * A page may take this many bytes on the wire for each entry that was asked for. It ends early once it has used them
+ * up.
+ */
 const PAGE_BYTES_PER_ENTRY = 400;
 /** The size of an entry on the wire, and in memory, not counting its names. */
 const ENTRY_WIRE_BYTES = 72;

@@ -1,5 +1,5 @@
-// Move. Between file systems, where the kernel cannot rename, the source is copied under a hidden name beside the
-// destination, the copy is renamed into place, and only then is the source removed.
+// Implements Move. The kernel cannot rename between file systems. In that case the source is copied under a hidden name
+// beside the destination, the copy is renamed into place, and only then is the source removed.
 import { constants } from "node:fs";
 import { AT_FDCWD, type ByteString, FileStatus, fileCall, O_PATH } from "@guestwire/linux";
 import { Fault, messageOf, quote } from "../fault.ts";

@@ -17,7 +17,7 @@ const MAX_NOTE_BYTES = 1024 * 1024;
 export interface Note {
   /** The path of a temporary file or tree that the agent created, and that must be removed. */
   hidden: ByteString;
-  /** The file that the hidden one is being copied into. */
+  /** Set while the temporary file is being copied over an existing file, which this describes. */
   into?: { path: ByteString; identity: string; mode: number; modifiedAt?: StoredTime; sync?: boolean };
   credentials?: Credentials;
 }

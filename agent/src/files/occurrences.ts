@@ -49,7 +49,7 @@ export class Occurrences {
     const held = this.heldBack;
     const ends = this.endsIn(piece, "skip");
     const parts: Uint8Array[] = [];
-    // A negative offset lies in the bytes that were held back.
+    // Offsets count from the start of `piece`, so a negative offset points into the bytes that were held back.
     let from = -held.length;
     const keepUpTo = (to: number): void => {
       if (from < 0) parts.push(held.subarray(0, held.length + Math.min(to, 0)));

@@ -88,7 +88,8 @@ async function fill(access: PathAccess, fd: number, content: Content, options: O
   }
 
   await copyContent(access, content.fd, content.size, fd, Number(old.size)).catch((error) => {
-    // A file system that never writes in place, such as btrfs, can run out of room even here.
+    // This copy only overwrites existing bytes, but a copy-on-write file system such as btrfs can still run out of
+    // space.
     if (!(error instanceof Fault)) throw error;
     throw new Fault(error.code, `${error.message}; it holds parts of both contents: write it again`, error.facts);
   });

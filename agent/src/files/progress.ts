@@ -152,7 +152,9 @@ export class Progress {
     if (earlier) this.store.traces.give(earlier);
   }
 
-  /** Replaces any earlier note. */
+  /**
+   * Records the change's temporary file, so that it can be cleaned up after a crash. This replaces any earlier note.
+   */
   note(note: Note): void {
     this.#update({ note, activeAt: Date.now() });
     this.store.notes?.add(this.name, { ...note, credentials: this.stored.credentials });

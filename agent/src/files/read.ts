@@ -32,7 +32,7 @@ export const DEFAULT_ANSWER_BYTES = MAX_READ_BYTES - 64 * 1024;
  */
 const CHECKED_BYTES_PER_MESSAGE = 64 * 1024 * 1024;
 const PIECE_BYTES = 512 * 1024;
-/** For a file of unknown size, and when memory is short. */
+/** The size of a piece when the file's size is unknown, or when memory is short. */
 const SMALL_PIECE_BYTES = 64 * 1024;
 /** The magic numbers of proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs and configfs, from linux/magic.h. */
 const GENERATED = [0x9fa0, 0x62656572, 0x27e0eb, 0x63677270, 0x64626720, 0x74726163, 0x73636673, 0x62656570];
@@ -202,7 +202,7 @@ class Reader {
     return data;
   }
 
-  /** Throws unless the file still holds the parts that the caller has from earlier calls. */
+  /** Throws unless the file still contains the bytes that the caller received in earlier calls. */
   async requireContinuable(onProgress?: () => Promise<void>): Promise<void> {
     const { status, generated, earlier, earlierVersion } = this.file;
     if (earlierVersion === "" || (!generated && earlierVersion === versionOf(status))) return;

@@ -145,7 +145,8 @@ async function finish(
   if (!written) return {};
   if (written.sync) await sync(access.at(written.path), written);
   const version = versionAfter(written, await statusAt(access, written.path).catch(() => undefined));
-  // The subject ends in the path that the caller gave, which may be a link to the written file.
+  // The name comes from `subject`, which ends in the path that the caller gave. That path may be a link to the written
+  // file, whose own name differs.
   return { file: describe(access.at(subject).name, unpackStatus(written.status)), version, replaced: written.replaced };
 }
 

@@ -18,12 +18,12 @@ const MIN_PACKED_BYTES = 64 * 1024;
 interface Cursor {
   run: Buffer;
   name: ByteString;
-  /** Where the name after `name` begins. */
+  /** The offset in `run` of the name that follows `name`. */
   next: number;
 }
 
 export class SortedNames {
-  /** What is charged to the budget. */
+  /** The memory that is charged to the budget for the names. */
   bytes = 0;
   /** Set if not all names fit. The names after this one are left out. */
   ceiling: ByteString | undefined;

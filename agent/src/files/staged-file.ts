@@ -258,7 +258,7 @@ export class StagedFile {
   async #takeName(replaced: FileStatus | undefined, written: Written, after: FileCall): Promise<void> {
     const { access, stage } = this;
     const { dir, name } = this.destination;
-    // An append never replaces a file.
+    // An append gets here only to create the file, so it must not replace a file that has appeared meanwhile.
     const exclusive = this.options.exclusive || this.options.append;
     const link = (): Promise<number> =>
       access.attemptCommit({ kind: "link", path: written.path, written }, [fileCall.link(stage.fd, dir, name)], {

@@ -1,4 +1,4 @@
-// Stat.
+// Implements Stat.
 import { constants } from "node:fs";
 import { AT_FDCWD, FileStatus, FileSystemStatus, fileCall, O_PATH } from "@guestwire/linux";
 import type { FileInfo } from "@guestwire/protocol";

@@ -74,7 +74,7 @@ function isLinked(staged: FileStatus, now: FileStatus | undefined): boolean {
   return now !== undefined && hasSameContent(staged, now);
 }
 
-/** Undefined if nothing is there. */
+/** Returns the file's status, or undefined if nothing is at the path. */
 export async function statusAt(access: PathAccess, path: ByteString, follow = false): Promise<FileStatus | undefined> {
   const status = new FileStatus();
   const result = await access.attempt(fileCall.status(AT_FDCWD, path, follow, status));

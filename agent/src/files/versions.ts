@@ -58,12 +58,12 @@ export function distinctTime({ seconds, nanos }: Time): Time {
   return { seconds: seconds + BigInt(Math.floor(sum / 1e9)), nanos: sum % 1e9 };
 }
 
-/** Resolves once any further write is sure to change the version. */
+/** Resolves once the kernel's clock has moved on far enough that any further write will change the file's version. */
 export async function untilWritesShow(status: FileStatus): Promise<void> {
   if (isSameTime(status.modified, status.changed)) await untilTickIsOver(status);
 }
 
-/** Resolves once the kernel stamps files with a later time than that of this file's last change. */
+/** Resolves once the kernel would stamp a file with a later time than this file's ctime. */
 export async function untilTickIsOver(status: FileStatus): Promise<void> {
   const changedNanos = status.changed.seconds * 1_000_000_000n + BigInt(status.changed.nanos);
   while (!status.isSettled(Date.now()) && stampNow() <= changedNanos) await setTimeout(1);

@@ -4,7 +4,7 @@ import { Descriptor } from "@guestwire/linux";
 import { CHANGE } from "./gen/protocol.ts";
 import type { Link } from "./link.ts";
 
-/** What each key stands for. It is a part of SHARED_FORMAT. */
+/** The keys under which the keeper holds descriptors. They are part of the format that SHARED_FORMAT versions. */
 export const KEY = {
   memory: 0,
   stagingRead: 1,
@@ -14,7 +14,9 @@ export const KEY = {
    * took.
    */
   listener: (index: number): number => 8 + index,
-  /** `fd` is 0, 1 or 2, as the program knows it. */
+  /**
+   * The key of the agent's end of one of a program's standard streams. `fd` is the program's number for it: 0, 1 or 2.
+   */
   stdio: (slotIndex: number, fd: number): number => 256 + 3 * slotIndex + fd,
 };
 export const MAX_LISTENERS = 240;

@@ -28,7 +28,7 @@ export function sharedMemory(): SharedMemory {
  */
 export const readOnce: ReadOnce = (name, read) => sharedMemory().settings.getOrCreate(`read/${name}`, read);
 
-/** Has the keeper hold the memory and the listeners, in one step. Do it before the first call is served. */
+/** Hands the shared memory and the listeners to the keeper, in one step. Call this before the first call is served. */
 export function storeInKeeper(listeners: readonly { fd?: number }[]): void {
   const { descriptors } = keeper();
   const { inherited, files } = sharedMemory();

@@ -46,7 +46,7 @@ export class Keeper {
     this.programs.inheritSignals(signalRequests, lastSignalSent === 1);
   }
 
-  /** `handler` must end the process. */
+  /** Sets the function that is called if the keeper dies. It must end this process. */
   whenGone(handler: () => void): void {
     this.link.onGone = handler;
   }

@@ -53,7 +53,7 @@ export class Link {
     this.wake();
   }
 
-  /** Blocks until the keeper has replied, which takes some tens of microseconds. */
+  /** Sends a request, and blocks until the keeper has replied, which takes some tens of microseconds. */
   ask(request: number, args: readonly number[] = []): number[] {
     this.tell(request, args);
     for (let wakes = 0; ; ) {

@@ -38,7 +38,7 @@ export class ByteQueue {
   /** How much of the last page's charge `seal` has released. */
   #refunded = 0;
 
-  /** `offset` is where a new stream begins. */
+  /** If the queue is new, `offset` is the position that its first byte will have. */
   constructor(
     protected readonly account: MemoryAccount,
     private readonly location: QueueLocation,

@@ -125,7 +125,9 @@ export class Page {
     this.#lastMarked = marked;
   }
 
-  /** Where each run begins, for a page that an earlier serving process filled. */
+  /**
+   * Rebuilds the list of runs, with the offset at which each begins, for a page that an earlier serving process filled.
+   */
   recoverRuns(): { from: number; marked: boolean }[] {
     let marked = (this.#flags & FIRST_IS_MARKED) !== 0;
     const runs = [{ from: 0, marked }];
@@ -172,7 +174,7 @@ export class Pages {
   readonly #found = new Map<number, Page[]>();
   #releaseTimer: NodeJS.Timeout | undefined;
 
-  /** The groups begin at `firstOffset` in the file, and `groupCount` holds how many there are. */
+  /** The groups of pages begin at `firstOffset` in the file. `groupCount` is the shared number that counts them. */
   constructor(
     private readonly fd: number,
     private readonly firstOffset: number,

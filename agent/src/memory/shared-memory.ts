@@ -25,7 +25,9 @@ export const SHARED_FORMAT = 1;
 /** The file is sparse, so its size costs nothing. A smaller one is used only if RLIMIT_FSIZE forbids this size. */
 const FILE_BYTES = 2 ** 40;
 const MIN_FILE_BYTES = 2 ** 30;
-/** The file's first page holds the format and the count of groups, and after those the root slot. */
+/**
+ * The file's first page holds the format's version and the number of groups of pages, and after those the root slot.
+ */
 const [FORMAT, GROUP_COUNT] = [0, 1];
 const ROOT_AT = 256;
 /** The fields of the root slot. `Transfers` uses the ones before these. */

@@ -92,7 +92,7 @@ export class Slots {
     return new Slot(index, fields, this.location.pages);
   }
 
-  /** The slot as the last serving process left it. */
+  /** Takes over a slot of the previous serving process, with its fields unchanged. */
   claim(index: number): Slot {
     this.#unclaimed.delete(index);
     return this.at(index);

@@ -10,13 +10,13 @@ export function addEntropy(bytes: Buffer): void {
   pool = hash("sha256", `${pool} ${bytes.toString("hex")}`);
 }
 
-/** Up to 64 hexadecimal digits. */
+/** Returns this many random hexadecimal digits, 64 at most. */
 export function freshHex(digits: number): string {
   pool = hash("sha256", `${pool} at ${process.hrtime.bigint()}`);
   return hash("sha256", `value of ${pool}`).slice(0, digits);
 }
 
-/** In the form of a UUID of version 4. */
+/** Returns a random UUID of version 4. */
 export function freshUuid(): string {
   return freshHex(30).replace(/^(.{8})(.{4})(.{3})(.{3})/, "$1-$2-4$3-8$4-");
 }

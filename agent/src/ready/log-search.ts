@@ -13,7 +13,7 @@ const STREAMS = ["stdout", "stderr"] as const;
 
 export interface UnfinishedLine {
   line: string;
-  /** The cursor after its last byte so far. */
+  /** The cursor after the last byte of the line that has been read so far. */
   cursor: number;
 }
 
@@ -53,7 +53,10 @@ export class LogSearch {
     return this.#cursor >= cursor;
   }
 
-  /** Reads on until it finds a whole line that matches, the log ends, or `performance.now()` passes `until`. */
+  /**
+   * Searches on, and returns the first whole line that matches. It also stops at the end of the log, and when
+   * `performance.now()` passes `until`.
+   */
   advance(until: number): string | undefined {
     let tested = 0;
     while (this.#rest || this.#takePiece()) {
@@ -65,7 +68,7 @@ export class LogSearch {
         if (next.done) this.#rest = undefined;
         else if (this.#cursor > this.from && this.matcher.test(next.value.line)) return next.value.line;
       }
-      // Reading the clock costs more than testing a short line does.
+      // The clock is read only now and then, because that costs more than testing a short line.
       tested += 16 + (next?.value?.line.length ?? 0);
       if (tested < 1024) continue;
       if (performance.now() >= until) break;

@@ -11,7 +11,7 @@ import { hasEnded, Sleeper, settle } from "./program.ts";
 
 /** How long a search runs before it yields to the event loop. */
 const SLICE_MS = 4;
-/** An unfinished line that matches counts once it has stayed the same for this long, as a prompt does. */
+/** A line with no newline, such as a prompt, counts as a match once it has stayed unchanged for this long. */
 const PAUSE_MS = 100;
 /** It counts after this many checks even if it keeps growing, as a row of dots does. */
 const MAX_PAUSES = 10;

@@ -72,7 +72,8 @@ class Probe {
     const age = await ageOfHolders(inodes, program, watched?.inodes ?? new Set());
     this.#oldListener = age === "old" ? { reached, inodes: new Set(inodes) } : undefined;
     if (age === "old" || watched) return false;
-    // With no visible holder, an old server may have exited since it was reached. A second connection rules that out.
+    // If no process was found that holds the socket, the connection may have reached an old server that has exited
+    // since. A second connection rules that out.
     return age === "new" || (await this.#connect()) !== undefined;
   }
 

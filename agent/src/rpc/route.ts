@@ -99,7 +99,7 @@ export function serverStreaming<I extends DescMessage, O extends DescMessage>(
   });
 }
 
-/** What a unary handler gives. */
+/** The value that a unary handler returns. */
 export type Result<O extends DescMessage> = MessageInitShape<O> | PiecedAnswer<MessageInitShape<O>>;
 
 export function unary<I extends DescMessage, O extends DescMessage>(

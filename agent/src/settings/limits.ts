@@ -28,7 +28,7 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxScriptBytes: budget / 8,
     // A session's shell writes out all its variables and functions twice, and the agent reads all of that at once.
     maxSessionBytes: budget / 32,
-    // Room for the largest stdin and script as base64.
+    // A message must have room for the largest stdin and the largest script, encoded as base64.
     maxMessageBytes: budget * 0.6,
     windowBytes: Math.max(MIN_WINDOW_BYTES, budget / 8),
     // An argument or a variable takes a few hundred bytes while it is decoded, and JSON can use six bytes for one
@@ -37,7 +37,7 @@ export function resolveLimits(settings: Settings, memoryBytes = guestMemory()): 
     maxEnvVars: budget / 2048,
     maxArgsTotalBytes: budget / 16,
     maxEnvTotalBytes: budget / 16,
-    // Calls and connections have a few MiB outside the budget.
+    // Calls and connections can also use a few MiB of the spare pool, which is outside the budget.
     maxStreams: (budget + 6 * MiB) / (64 * KiB),
     maxConnections: (budget + 6 * MiB) / (160 * KiB),
     maxTunnels: budget / (416 * KiB),

@@ -10,7 +10,7 @@ const NAMES = Object.keys(SETTINGS) as SettingName[];
 export interface Invocation {
   action: "serve" | "check" | "help" | "version" | { relay: string };
   settings: Settings;
-  /** From the environment. A token is never a flag, where `ps` would show it. */
+  /** The token from the environment. There is no flag for it, because `ps` would show a flag. */
   token: string | undefined;
 }
 
@@ -42,7 +42,7 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv, readOnce 
   if (help || version) return { action: help ? "help" : "version", settings: {}, token: undefined };
   if (typeof relay === "string") return { action: { relay }, settings: {}, token: undefined };
 
-  // A variable that came from a file with CRLF ends in a CR.
+  // Values are trimmed, because a variable that came from a file with CRLF line ends has a trailing CR.
   const trimmed = Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value?.trim()]));
   const { [`${PREFIX}TOKEN`]: token, [`${PREFIX}CONFIG`]: configVariable, ...variables } = trimmed;
   const file = typeof config === "string" ? config : configVariable;
@@ -67,7 +67,7 @@ function checked([spelled, name, value]: Given): [SettingName, unknown] {
   if (!name) throw new Error(`${spelled} is not a setting: --help lists them`);
   const result = v.safeParse(SETTINGS[name].schema, value);
   if (result.success) return [name, result.output];
-  // A variable's value may be a secret.
+  // The value of `env` is not shown, because it may hold a secret.
   const shown = name === "env" ? "not valid" : JSON.stringify(value);
   throw new Error(`${spelled} is ${shown}: ${result.issues[0].message}`);
 }

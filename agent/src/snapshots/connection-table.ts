@@ -37,7 +37,9 @@ export class ConnectionTable {
       this.#lastNumber = Math.max(this.#lastNumber, this.#rowAt(rowIndex)?.[NUMBER] ?? -1);
   }
 
-  /** Undefined if open connections fill the table. */
+  /**
+   * Gives a new connection a row and a name. Returns undefined if every row belongs to a connection that is still open.
+   */
   add(): NamedConnection | undefined {
     if (this.#taken.size === REMEMBERED_CONNECTIONS) return undefined;
     do this.#lastNumber++;

@@ -50,7 +50,8 @@ export class RestoreReports {
       const bytes = readSync(this.#log.fd, this.#record);
       return bytes === 0 ? undefined : this.#record.toString("latin1", 0, bytes);
     } catch (error) {
-      // EPIPE says that records were overwritten before they were read. The next read gives the oldest that is left.
+      // EPIPE means that log records were overwritten before they were read. The next read returns the oldest record
+      // that is left.
       if (errnoOf(error) === "EPIPE") return "";
       if (errnoOf(error) !== "EAGAIN") this.#log.close();
       return undefined;

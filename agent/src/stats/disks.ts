@@ -38,7 +38,7 @@ interface Measure {
 
 export async function diskStats(workspace: string): Promise<Disk[]> {
   const all = parseMounts(readFileSync("/proc/self/mountinfo", "latin1"));
-  // A later mount at one path hides the earlier.
+  // If several file systems are mounted at one path, only the last is visible.
   const visible = [...new Map(all.map((mount) => [mount.path, mount])).values()];
   const mounts = visible
     .filter((mount) => !SIZELESS.test(mount.type) && visible.find(({ device }) => device === mount.device) === mount)

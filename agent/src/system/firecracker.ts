@@ -15,7 +15,8 @@ const OEM_ID = { start: 10, end: 16 };
  */
 export function isFirecrackerOnX64(root = ""): boolean {
   try {
-    // A container sees its host's tables, but its reboot only restarts the container.
+    // A container sees its host's ACPI tables, but a reboot inside it only restarts the container, so it does not
+    // count.
     if (process.arch !== "x64" || readlinkSync(`${root}/proc/self/ns/pid`) !== FIRST_PID_NAMESPACE) return false;
     const table = readFileSync(`${root}/sys/firmware/acpi/tables/FACP`);
     return table.toString("latin1", OEM_ID.start, OEM_ID.end) === "FIRECK";

@@ -6,7 +6,7 @@ import { log } from "../log.ts";
 import { privatePath, readPrivateJson, writePrivateJson } from "../os/private-file.ts";
 
 const FORMAT = 1;
-/** More than the largest environment takes as JSON. */
+/** This is more than the largest possible environment takes as JSON. */
 const MAX_FILE_BYTES = 40 * 1024 * 1024;
 
 export interface Overrides {

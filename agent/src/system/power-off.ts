@@ -51,7 +51,10 @@ function defaultCommand(): string {
   return isUnderGuestwireInit() ? `${INIT_PROGRAM} --${action}` : action;
 }
 
-/** An init that finds a kernel loaded for kexec starts it in place of a reset, and the guest would come back. */
+/**
+ * If a kernel is loaded for kexec, a reboot starts that kernel instead of resetting the machine, so the guest would not
+ * end.
+ */
 function rebootsByKexec(): boolean {
   try {
     return readFileSync("/sys/kernel/kexec_loaded", "utf8").trim() === "1";

@@ -95,7 +95,10 @@ export class Listener {
     for (const connection of this.#waiting.keys()) this.#drop(connection);
   }
 
-  /** Sends one message at a time, so that nothing queues up for a caller that does not read. */
+  /**
+   * Announces the address, and then each waiting connection. It sends one message at a time, so that nothing queues up
+   * for a caller that does not read.
+   */
   async #announce(caller: Caller, send: Announce): Promise<void> {
     const { address } = this.binding;
     await send("port" in address ? address : { socketPath: address.path });
@@ -165,7 +168,7 @@ export class Listener {
   }
 }
 
-/** Resolves with false when the caller is woken, and with true if that has not happened after `ms`. */
+/** Waits for `caller.wake` to be called. Resolves with true if `ms` passes first. */
 function staysIdle(caller: Caller, ms: number): Promise<boolean> {
   return new Promise((resolve) => {
     const timer = setTimeout(resolve, ms, true);

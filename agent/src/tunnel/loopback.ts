@@ -3,7 +3,7 @@ import { errnoOf } from "../fault.ts";
 import { connectionFault } from "./endpoint.ts";
 
 const NO_IPV6 = ["EAFNOSUPPORT", "EADDRNOTAVAIL"];
-/** A port that is free on 127.0.0.1 may be in use on ::1. */
+/** How many free ports are tried, because a port that is free on 127.0.0.1 may be in use on ::1. */
 const FREE_PORT_TRIES = 16;
 
 /** Listens on 127.0.0.1 and, if the guest has it, on ::1, since "localhost" may mean either. Port 0 takes a free one. */

@@ -9,7 +9,7 @@ const FIELD = "address.host";
  * general name of the loopback. Any other host is refused, because a tunnel must not be a way into the guest's network.
  */
 export function ownAddress(host: string, interfaces: typeof networkInterfaces = networkInterfaces): string | undefined {
-  // Servers print these as the address that they listen on.
+  // Servers print these names as the address that they listen on, so they are taken to mean the loopback.
   if (host === "localhost" || host === "0.0.0.0" || host === "::") return undefined;
   if (isIP(host) === 0)
     throw invalid(FIELD, `${quote(host)} is not an IP address: give one of the guest's own, such as 127.0.1.1`);
@@ -27,7 +27,7 @@ export function ownAddress(host: string, interfaces: typeof networkInterfaces = 
     // BlockList is used because it compares addresses by value, however they are spelled.
     const own = new BlockList();
     own.addAddress(each.address, familyOf(each.address));
-    // On another interface, the same link-local address is another machine's.
+    // The zone must match too, because on another interface the same link-local address belongs to another machine.
     if (own.check(address, family) && (zone === undefined || zone === each.name))
       return each.scopeid ? `${each.address}%${each.name}` : each.address;
   }

@@ -30,7 +30,7 @@ export class RunningBundle {
     });
   }
 
-  /** The files whose content is lost, since they were written in place. */
+  /** The files whose old content is lost, because they were overwritten in place and no copy is in memory. */
   get overwritten(): string[] {
     const changed = ({ fd, status }: HeldFile): boolean => {
       const { size, mtimeMs } = fstatSync(fd);

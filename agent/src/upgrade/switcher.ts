@@ -32,10 +32,13 @@ const TRIAL_MS = 1000;
 const MAX_DRY_RUNS = 5;
 const PENDING_KEY = "upgrade";
 
-/** A switch under way, kept in shared memory. Agents of different releases read it, so fields can only be added. */
+/**
+ * An upgrade that is in progress. It is kept in the shared memory, where agents of different releases read it, so
+ * fields may only be added.
+ */
 interface Pending {
   workFolder: string;
-  /** The `identityOf` the new bundle. */
+  /** What `identityOf` returns for the new bundle. */
   identity: string | undefined;
   /** The file to which the outcome is written. */
   outcomeFile: string | undefined;
@@ -136,7 +139,7 @@ class Switcher {
         unlinkSync(work.request(keeper.pid));
         return pending;
       } catch {
-        // Its sender has just withdrawn it.
+        // The process that sent the request has just withdrawn it.
         engine.memory.settings.delete(PENDING_KEY);
       }
     }

@@ -29,7 +29,7 @@ export class WorkFolder {
   }
 
   static all(home: string): WorkFolder[] {
-    // In a folder such as /tmp, another user could make one of the right name.
+    // The owner is checked, because in a folder such as /tmp another user could create a folder with a matching name.
     const isOurs = (path: string): boolean => {
       const status = lstatSync(path, { throwIfNoEntry: false });
       return status?.isDirectory() === true && status.uid === process.geteuid?.();

@@ -14,7 +14,10 @@ export interface Account extends Credentials {
   shell?: string;
 }
 
-/** Finds `name`, `uid`, or either with `:group`. A uid needs no entry; its group is then the same number. */
+/**
+ * Looks up a user name or a uid, optionally followed by `:group`. A uid need not have an entry, and its gid is then the
+ * same number.
+ */
 export function resolveAccount(user: string, passwd: string, group: string): Account {
   const [who, groupName] = splitUser(user);
   const groups = rows(group);

@@ -17,7 +17,7 @@ import { askForEntry, askForGroups } from "./name-service.ts";
 
 export type { Account };
 
-/** How long the name services get for one user. */
+/** The time limit for the name services to look up one user. */
 const DEADLINE_MS = 10_000;
 /**
  * A result is cached for this long, which serves a burst of calls. Any change to the account files clears the cache.
@@ -47,8 +47,9 @@ const lookups = new Map<string, Lookup>();
 let tables = { passwd: "", group: "" };
 
 /**
- * Looks up `name`, `uid`, or either with `:group`. A uid needs no entry; its group is then the same number. It fails
- * with START_FAILED, whose errno is ENOENT for an unknown name and ETIMEDOUT if the name services did not answer.
+ * Looks up a user name or a uid, optionally followed by `:group`. A uid need not have an entry, and its gid is then the
+ * same number. A failure is START_FAILED, with the errno ENOENT for an unknown name and ETIMEDOUT if the name services
+ * did not answer.
  */
 export async function lookUpAccount(user: string): Promise<Account> {
   const [passwd, group] = [read(passwdFile), read(groupFile)];

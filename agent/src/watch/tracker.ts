@@ -41,7 +41,7 @@ export class Tracker {
     this.#tree = new KnownTree(files.access);
   }
 
-  /** Watches what is there now, and reports none of it. */
+  /** Starts watching the files that exist now, without reporting any of them as created. */
   start(): Promise<void> {
     return this.files.withRoot((root) => this.#adoptRoot(root, "keep quiet"));
   }
@@ -187,7 +187,7 @@ export class Tracker {
       if (typeof opened === "string") return;
       this.#tree.setWatched(folder, opened.wd);
       await this.files.list(opened.fd, (name, isDirectory) => {
-        // A listing can give a name twice, if it is removed and made again meanwhile.
+        // A listing can return a name twice, if the file is removed and created again during the listing.
         const below = folder.entries.has(name) ? undefined : this.#add(folder, name, isDirectory, findings);
         if (below) waiting.push(below);
       });

@@ -16,9 +16,9 @@ import { WatchedFiles } from "./watched-files.ts";
 
 /** The memory for one read of inotify's events, and for the listings in progress. */
 const WORKING_BYTES = 256 * 1024;
-/** The pause after the first event of a burst, so that the rest are handled and answered together. */
+/** How long to pause after the first event of a burst, so that the rest are handled and answered together. */
 const GATHER_MS = 5;
-/** After a read of this many events, more are likely to be waiting, and there is no pause. */
+/** If a read returns this many events, more are probably waiting, so the pause is skipped. */
 const BACKLOG_EVENTS = 100;
 /**
  * How often the watched path is reopened. Polling is needed because no event reports that the path exists again, that a
@@ -62,7 +62,7 @@ export class Watch {
     this.released = this.started
       .then(
         () => this.#follow(),
-        // The calls that wait for `started` report why it failed.
+        // A failure is ignored here, because the calls that wait for `started` report it.
         () => {},
       )
       .catch((error) => log("warn", "watch-failed", { path: toText(plan.access.path), error: messageOf(error) }))

@@ -102,7 +102,7 @@ export class WatchedFiles {
     }
   }
 
-  /** Undefined if nothing is there. */
+  /** Resolves with undefined if nothing is at the path. */
   async isDirectory(path: ByteString, dir = this.#rootFd): Promise<boolean | undefined> {
     const status = new FileStatus();
     const result = await this.access.attempt(fileCall.status(dir, path, false, status));

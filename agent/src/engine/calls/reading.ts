@@ -41,7 +41,7 @@ export interface OutputPage {
   pieces: (Piece & { kind: "output" })[];
   cursor: number;
   done: boolean;
-  /** How much of the log this caller may read. */
+  /** The cursor up to which this caller may read the log. */
   logBytes: number;
 }
 

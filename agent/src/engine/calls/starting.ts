@@ -79,7 +79,7 @@ export function startForStream(
 export function warmUpStart({ defaults }: Engine, request: StartRequest): void {
   const marker = fingerprint(request);
   const planned = plan({ request, defaults, marker, scriptPath: undefined }, undefined);
-  // No file has the empty path, so the child ends before it has run anything.
+  // An empty path names no file, so the child fails and exits without running anything.
   spawnChild({ ...planned, paths: [""], cwd: "/", stdio: [undefined, undefined, undefined] }, () => {});
 }
 

@@ -106,7 +106,7 @@ export class CapturedOutput implements RetainedOutput {
     return this.slot.flag(SLOT.expired);
   }
 
-  /** The budget ran out before the limit was reached. */
+  /** Whether the memory budget ran out before the output reached its own limit. */
   get outOfBudget(): boolean {
     return this.slot.get(SLOT.outOfBudgetAt) > 0;
   }
@@ -211,7 +211,7 @@ export class CapturedOutput implements RetainedOutput {
     this.evict();
   }
 
-  /** Each stream has half of the limit, and whatever the other does not need. */
+  /** How many bytes of this stream are kept: half of the limit, plus whatever the other stream leaves of its half. */
   #shareOf(stream: StreamName): number {
     const max = this.#maxBytes;
     if (stream === "stdout") return Math.max(Math.ceil(max / 2), max - this.#totals.stderr);

@@ -2,7 +2,7 @@ import { ByteQueue, type MemoryAccount, type QueueLocation } from "../../memory/
 
 export interface Excerpt {
   views: Buffer[];
-  /** Where in `views` bytes are missing, and how many. */
+  /** The offset in `views` at which bytes were left out, and how many. */
   cut: { offset: number; bytes: number } | undefined;
 }
 

@@ -21,7 +21,7 @@ const UNASKED_SWITCHES = 256;
  * recorded, so the memory depends on the count of bytes and not on the count of writes.
  */
 export class OutputLog extends ByteQueue {
-  /** The cursors at which the stream changes. */
+  /** The cursors at which the log switches between stdout and stderr. */
   readonly #switches: number[] = [];
   #firstStream: StreamName = "stdout";
 

@@ -4,7 +4,7 @@ import { canAffordDrain, type Pump } from "./pump.ts";
 /** How often to ask again for memory that the budget did not have. */
 const MEMORY_RETRY_MS = 25;
 
-/** The pumps of one program's output, taken together. */
+/** Controls all the pumps of one program's output as a group. */
 export class Pumps {
   #all: Pump[] = [];
   /** The steps, in order, that wait until there is memory to drain the pipes. */

@@ -34,7 +34,7 @@ export class ResultMemory implements MemoryAccount {
     this.budget.add(bytes - covered);
   }
 
-  /** Asks for the next page of a result that could still grow by `remainingBytes`. */
+  /** Asks the budget for one more page of memory, for a result that could still grow by `remainingBytes`. */
   request(remainingBytes: number): "granted" | "wait" | "refused" {
     const { budget } = this;
     if (this.#reserved >= PAGE_BYTES || budget.canGrow(PAGE_BYTES)) return "granted";

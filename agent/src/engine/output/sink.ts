@@ -1,7 +1,7 @@
 import type { ByteSource } from "../../memory/byte-queue.ts";
 import type { Piece, StreamName } from "./log.ts";
 
-/** Where a pump puts what it reads. */
+/** The destination of the output that a pump reads from the program. */
 export interface OutputSink {
   /** False while the pump must stop reading, which blocks the program once its pipe is full. */
   hasRoom(): boolean;
@@ -15,13 +15,13 @@ export interface RetainedOutput extends OutputSink {
   readonly retainedFrom: number;
   readonly acknowledged: number;
   readonly holdsMemory: boolean;
-  /** Bytes were dropped that no owner had acknowledged. */
+  /** Whether bytes were dropped that no owner had acknowledged. */
   readonly lost: boolean;
   /** It holds output that the owner has not received, and which therefore may not be dropped. */
   readonly undelivered: boolean;
   /** The next piece of the log, where `cursor < limit <= end`. */
   piece(cursor: number, limit: number, maxBytes: number): Piece;
-  /** Nothing more will be added. */
+  /** Declares that no more output will be added. */
   seal(): void;
   /** The owner is not coming back, so output that it has not received may be evicted. */
   abandon(): void;

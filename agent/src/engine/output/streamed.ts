@@ -81,7 +81,9 @@ export class StreamedOutput implements RetainedOutput {
     return this.#lossless && !this.#abandoned && this.#neededFrom < this.end;
   }
 
-  /** Everything before this is only history. */
+  /**
+   * The cursor of the first byte that an owner still needs. Everything before it is only history, and may be dropped.
+   */
   get #neededFrom(): number {
     return this.#lossless ? Math.max(this.acknowledged, this.#log.start) : this.end;
   }

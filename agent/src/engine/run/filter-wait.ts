@@ -107,7 +107,8 @@ export class FilterWait {
       this.#timer = setTimeout(() => void this.#check(), CHECK_EVERY_MS);
       host.onFilter();
     } else {
-      // What looks like a background job may be a filter all the same, as after `trap '' INT QUIT`.
+      // A child that looks like a background job may still be a filter, as after `trap '' INT QUIT`. So any child that
+      // has unread input is reported as a filter that was left running.
       const hasUnread = ({ unreadBytes }: Filter): boolean => unreadBytes > 0;
       host.onDone({ leftRunning: filters.length > 0 || found.some(hasUnread), unreadInput: filters.some(hasUnread) });
     }

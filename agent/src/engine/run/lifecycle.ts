@@ -21,15 +21,15 @@ export type LifeEvent =
   | { kind: "outputEnded" }
   /** A stop with no cause only ends the processes that outlived the program. */
   | { kind: "stopBegan"; cause: StopCauseName | undefined }
-  /** The tree is gone or has been given up on, and the log is complete. */
+  /** The stop is over: the tree is gone or the agent has given up waiting for it, and the log is complete. */
   | { kind: "stopEnded" };
 
 /** Everything that has happened so far and bears on the status. It is saved in the shared memory. */
 export interface LifeState {
   cause?: StopCauseName;
   /**
-   * The children count as a part of the command, so it goes on after the program's exit while they hold its output
-   * open.
+   * Whether the program's children are treated as part of the command. If so, the command continues after the
+   * program's exit for as long as they hold its output open.
    */
   childrenCount?: boolean;
   final?: StatusName;
@@ -39,7 +39,10 @@ export interface LifeState {
   stopping?: boolean;
 }
 
-/** Turns what happens to an execution into its status. A final status and the first cause never change. */
+/**
+ * A state machine that derives an execution's status from its events. A final status never changes, and neither does
+ * the first cause of a stop.
+ */
 export class Lifecycle {
   readonly #state: LifeState;
 

@@ -24,7 +24,7 @@ const HUNG_LAUNCH_MS = 2000;
 export interface EndingSteps {
   /** Asks the keeper whether the program has exited, and handles the exit if it has. */
   pollExit(): void;
-  /** The pipes must have been drained. */
+  /** Ends the execution's output. The caller must have drained the pipes first. */
   endOutput(): void;
 }
 

@@ -50,7 +50,7 @@ export function withReplayMemory<T>(
   work: () => Promise<T>,
 ): Promise<T> {
   const { Emulator } = loadLazyModule("emulator");
-  // The checkpoints, old and new, take about as much as the cells.
+  // The cells are counted twice, because the old and new checkpoints together take about as much memory as they do.
   const bytes = 2 * Math.max(...sizes.map(Emulator.bytesFor)) + 2 * outputBytes;
   const charged = (): Promise<T> => {
     budget.add(bytes);

@@ -81,7 +81,7 @@ export interface ScreenHost {
 
 export class Screen implements LogPin {
   readonly #saved: SavedScreen;
-  /** The end of the queue of replays, which run one at a time. */
+  /** Replays run one at a time, and each new replay is chained onto this promise. */
   #lastReplay: Promise<unknown> = Promise.resolve();
   /** "to the end" makes the checkpoint cover unanswered queries too, so that the whole log can be freed. */
   #checkpointDue: "no" | "yes" | "to the end" = "no";
@@ -214,7 +214,10 @@ export class Screen implements LogPin {
     this.execution.changed();
   }
 
-  /** With no owner there is no terminal to answer, and the program would wait for ever. */
+  /**
+   * Answers the terminal queries, such as a request for the cursor's position, at the end of the log. Normally the
+   * owner's terminal answers them. With no owner, the program would wait for ever.
+   */
   #answerIfWaiting(): void {
     const { ownership, record } = this.execution;
     const { end } = this.output;
@@ -258,7 +261,8 @@ export class Screen implements LogPin {
       ]);
       const { emulator } = replay;
       try {
-        // A checkpoint stops short of the queries, so that a later replay can still answer them.
+        // The checkpoint is taken before the unanswered queries, so that a later replay still sees them and can answer
+        // them.
         await replay.advanceTo(queriesFrom);
         if (this.#checkpointDue !== "no" || queriesFrom - from.cursor >= WORTH_SAVING_BYTES)
           this.#save(emulator, queriesFrom);

@@ -12,7 +12,7 @@ import type { StoredSession } from "./stored-session.ts";
 
 const FORMAT = 1;
 const SUFFIX = ".json";
-/** More than the largest session and environment take as JSON. */
+/** This is more than the largest possible session and environment take as JSON. */
 const MAX_FILE_BYTES = 64 * 1024 * 1024;
 
 export class SessionCopies {

@@ -2,7 +2,7 @@
 // gives up on anything else, such as a here-document. Giving up is always safe, because the line then runs as it was
 // written.
 
-/** A longer line is not looked at. */
+/** A longer line is not parsed. */
 const MAX_LINE_LENGTH = 64 * 1024;
 
 const VARIABLE = String.raw`\$(?:[\w?$!#@*-]|\{\w+\})`;
@@ -35,7 +35,7 @@ const ABOUT_THE_LAST_COMMAND = /\$\{?(?:[?_!]|PIPESTATUS|BASH_COMMAND)/;
 /** These four parts, joined in order, make up the line. */
 export interface LastCommand {
   before: string;
-  /** As in `NAME=value program`. */
+  /** The variable assignments before the program, as in `NAME=value program`. */
   assignments: string;
   program: string;
   rest: string;
@@ -51,7 +51,7 @@ export function splitLastCommand(wholeLine: string): LastCommand | undefined {
   let end = 0;
   for (const { 0: text, index: at, groups = {} } of line.matchAll(TOKEN)) {
     end = at + text.length;
-    // A pipeline may go on after a line end.
+    // A newline or a comment after "|" does not end the pipeline.
     if (groups.space || (afterPipe && (text === "\n" || groups.comment))) continue;
     afterPipe = text === "|";
     if (groups.separator) [start, program, simple] = [end, undefined, true];

@@ -120,7 +120,8 @@ export function lineCode(path: ByteString, state: ShellState, line: ByteString, 
     enter(state[DIRECTORY] ?? "/", standInDirectory(path)),
     ...parts("umask"),
     ...parts("stack"),
-    // bash has warned of a locale that is not installed once already, in the line that chose it.
+    // bash warns when a variable names a locale that is not installed. It did so in the line that set the variable, so
+    // the warning is silenced here.
     ...parts("variable").map((code) => (SETS_LOCALE.test(code) ? `{ ${code}; } 2>/dev/null` : code)),
     // A function's patterns may need extglob in order to parse.
     '[ -z "$__guestwire_bash" ] || { __guestwire_extglob=$(shopt -p extglob); shopt -s extglob; }',
@@ -166,7 +167,7 @@ $__guestwire_line") 2>/dev/null || __guestwire_line=${shellQuote(line)}`;
  * receives.
  */
 function withExec(line: ByteString): ByteString {
-  // The added code would show in a trace.
+  // A line that turns on `set -x` is left alone, because the added code would show in its trace.
   const split = TURNS_ON_TRACING.test(line) ? undefined : splitLastCommand(line);
   if (!split) return line;
   const { before, assignments, program, rest } = split;

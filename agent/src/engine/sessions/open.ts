@@ -11,7 +11,7 @@ import { checkEnvironment } from "../start/validate.ts";
 import type { OpenSession } from "./sessions.ts";
 import { asBytes, DIRECTORY } from "./state.ts";
 
-/** The shells whose way of printing their state is known. */
+/** The supported shells: those whose format for printing their variables, options and aliases the agent can parse. */
 const SHELLS = ["bash", "sh", "dash", "ash"];
 
 /** session.proto says what each field means. */

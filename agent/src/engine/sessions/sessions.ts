@@ -34,7 +34,7 @@ const COST_PER_BYTE = 3;
 export interface RunningLine {
   serial: string;
   path: string;
-  /** Where in the file the shell's snapshots begin. */
+  /** The offset in the file at which the shell begins to append snapshots of its state. */
   offset: number;
 }
 
@@ -118,7 +118,8 @@ export class Sessions {
     const flag = session.login ? "-lc" : "-c";
     const common = { ...asked, command: session.shell, user: session.user, env: { ...session.env, ...asked.env } };
     return {
-      // The shell itself enters the session's directory, since that may be gone.
+      // The start's directory defaults to "/", and the shell changes to the session's directory by itself. That
+      // directory may have been removed, which would make the start fail.
       request: {
         ...common,
         args: [flag, shellText(path)],

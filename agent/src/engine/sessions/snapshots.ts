@@ -19,7 +19,7 @@ const REMOVAL: Record<string, string> = { variable: "unset -v", function: "unset
 
 export interface PrivateFile {
   path: string;
-  /** Where the snapshots begin. */
+  /** The offset in the file at which the snapshots begin. */
   offset: number;
   /** The user that must own the file. Anyone can create files in its directory. */
   uid: number;
@@ -95,7 +95,10 @@ function parseSnapshot(text: ByteString): Snapshot {
   return { state, hidden };
 }
 
-/** The parts of the state that one section gives. `earlier` has those of the sections before it. */
+/**
+ * Parses one section of a snapshot into entries of the shell's state. `earlier` has the entries of the sections before
+ * it.
+ */
 function partsOf(
   title: string,
   printed: ByteString,

@@ -44,7 +44,7 @@ export function explainFailure(outcome: SpawnFailure, plan: Plan): Fault {
   };
   const hint = HINTS[error.code] ?? (step === "program" ? programHint(error.code, plan) : undefined);
   const message = `cannot ${doing[step]}: ${error.reason} (${error.code})${hint ? `; ${hint}` : ""}`;
-  // A copy, since a slice of a string keeps the whole string in memory.
+  // The path is copied, because a slice of a string would keep the whole string in memory.
   const shortPath = path && Buffer.from(path.slice(0, 4096)).toString();
   return new Fault("START_FAILED", message, { step, errno: error.code, path: shortPath });
 }

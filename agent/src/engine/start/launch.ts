@@ -32,7 +32,7 @@ export interface LaunchOptions extends StartInputs {
   tracker: TreeTracker;
   resetOomScore: boolean;
   onTreeEmpty: () => void;
-  /** Called just before the program is started. `command` is the one that the defaults have chosen, if they had to. */
+  /** Called just before the program is started. `command` is the program to run, with any default applied. */
   onPrepared: (command: string, tree: Tree) => void;
 }
 
@@ -58,7 +58,7 @@ export function launch(options: LaunchOptions, done: (outcome: Launched | Fault)
   const stdio = new Stdio(slot);
   const progress = spawnProgressOf(slot);
   let tree: Tree | undefined;
-  /** Interrupts the step that is under way. */
+  /** Interrupts the step of the launch that is in progress. Each step assigns its own function. */
   let interrupt = (): void => {};
   const aborter = repeatedAbort(() => interrupt());
 
@@ -199,7 +199,7 @@ export function resumeLaunch(
   return aborter.abort;
 }
 
-/** An interruption can miss a step that has only just begun, so it is repeated until `stop`. */
+/** An interruption can miss a step that has only just begun, so `abort` repeats it until `stop` is called. */
 function repeatedAbort(interrupt: () => void): { abort: AbortLaunch; stop(): void } {
   let timer: NodeJS.Timeout | undefined;
   const abort: AbortLaunch = (afterMs) => {

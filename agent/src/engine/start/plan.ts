@@ -34,7 +34,7 @@ export interface Plan {
   cwd: OsString;
   credentials: Credentials | undefined;
   rlimits: Rlimit[];
-  /** What to store in front of the script. */
+  /** Shell code that is written into the script's file, ahead of the script. */
   scriptPrefix: string;
 }
 

@@ -40,7 +40,7 @@ export interface StartRequest {
 
 export interface SessionLine {
   name: string;
-  /** Undefined if the start's command and arguments are to be run. */
+  /** The line's shell text. If it is undefined, the session runs the start's command and arguments instead. */
   line: Uint8Array | undefined;
   background: boolean;
 }

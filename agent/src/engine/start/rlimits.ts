@@ -19,7 +19,8 @@ export function resolveRlimits(limits: NamedRlimits): Rlimit[] {
 export async function tryDefaultRlimits(limits: NamedRlimits): Promise<void> {
   for (const [name, limit] of Object.entries(limits)) {
     const rlimits = resolveRlimits({ [name]: limit });
-    // A directory cannot be run, so this start fails in any case: at the limits, or after them.
+    // This start never runs anything, because "/" is a directory. It shows only whether the step that sets the limits
+    // fails.
     const stdio = [undefined, undefined, undefined] as const;
     await new Promise<void>((resolve, reject) => {
       spawn({ paths: ["/"], argv: ["/"], env: [], cwd: "/", stdio, rlimits }, (outcome) => {

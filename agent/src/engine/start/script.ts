@@ -9,7 +9,10 @@ import { oversizedShellText } from "./shell-text.ts";
 
 const SCRIPT_PREFIX = "guestwire-script-";
 
-/** What a start stores in a private file: its script, its session's code, or a shell text too long for an argument. */
+/**
+ * The content that a start must write to a private file: its script, its session's code, or shell text that is too long
+ * for an argument.
+ */
 export function scriptContent(request: StartRequest): OsString | undefined {
   return request.script ?? request.sessionCode ?? oversizedShellText(request);
 }

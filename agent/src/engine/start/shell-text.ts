@@ -27,7 +27,7 @@ while [ -n "$GUESTWIRE_REST" ]; do
 done
 export PATH; unset GUESTWIRE_PATH GUESTWIRE_REST GUESTWIRE_RESTORE_PATH`;
 
-/** The text, if the request is marked as shell text and has that form. */
+/** Returns the text after "-c" or "-lc", if the request is marked as shell text and has those arguments. */
 export function shellTextOf({ shellText, script, args: [flag, text] }: StartRequest): OsString | undefined {
   return shellText && !script && flag !== undefined && ["-c", "-lc"].includes(displayText(flag)) ? text : undefined;
 }
@@ -43,11 +43,14 @@ export function oversizedShellText(request: StartRequest): OsString | undefined 
 export interface ShellInvocation {
   args: readonly OsString[];
   env: Record<string, string>;
-  /** What to store in front of the script. */
+  /** Shell code that is written into the script's file, ahead of the script. */
   scriptPrefix?: string;
 }
 
-/** Undefined if the request can run as it is. `file` holds its script, or its text if that is oversized. */
+/**
+ * Returns the changes that the request needs, or undefined if it can run as it is. `file` is the path of its script, or
+ * of its shell text if that is too long for an argument.
+ */
 export function shellInvocation(
   request: StartRequest,
   file: string | undefined,

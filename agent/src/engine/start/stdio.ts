@@ -85,7 +85,7 @@ export class Stdio {
     const location = this.slot.queueAt(SLOT.input);
     const write = (bytes: Uint8Array): number => transfers.write(end, !this.terminal, bytes, location);
     const writing = { write, whenWritable: end.whenWritable.bind(end) };
-    // Closing a terminal would hang it up, which the end of input does not ask for.
+    // Closing the input leaves a terminal open, because closing its descriptor would hang it up.
     if (this.terminal) return { ...writing, close: () => end.whenWritable(undefined) };
     return { ...writing, enlarge: (bytes) => enlargePipe(end, bytes), close: () => end.close() };
   }

@@ -8,7 +8,9 @@ import { SystemFile } from "../../os/system-file.ts";
 
 /** Linux accepts no variable longer than this, and one that it refused would keep every command from starting. */
 const MAX_FILE_BYTES = 128 * 1024 - 1;
-/** A later file wins. Debian keeps the locale in the last, and Fedora and Arch in the first. */
+/**
+ * A later file overrides an earlier one. Debian keeps the locale in the last file, and Fedora and Arch in the first.
+ */
 const FILES = ["/etc/locale.conf", "/etc/environment", "/etc/default/locale"].map(
   (path) => new SystemFile(path, parseEnvironment, MAX_FILE_BYTES),
 );

@@ -5,11 +5,11 @@ import { access } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 
 export const DEFAULT_TERMINAL_TYPE = "xterm-256color";
-/** Best first. Every terminal of today understands what these send. */
+/** In order of preference. Every modern terminal understands the escape sequences of these types. */
 const COMMON_TYPES = [DEFAULT_TERMINAL_TYPE, "xterm", "vt100"];
 const SYSTEM_FOLDERS = ["/etc", "/lib", "/usr/share", "/usr/lib", "/usr/local/share"].map((path) => `${path}/terminfo`);
 const MAX_OWN_FOLDERS = 16;
-/** A user's own folders can be on a mount that hangs. */
+/** The time limit for searching a user's own terminfo folders, which may be on a mount that hangs. */
 const OWN_FOLDERS_MS = 2000;
 
 /**
@@ -17,7 +17,7 @@ const OWN_FOLDERS_MS = 2000;
  * either.
  */
 export function substituteFor(wanted: string): string | undefined {
-  // A program that is told "dumb" needs no entry to act on it.
+  // Programs understand TERM=dumb without a terminfo entry.
   if (wanted === "dumb" || isInSystem(wanted)) return undefined;
   return COMMON_TYPES.find(isInSystem);
 }

@@ -67,7 +67,7 @@ export function checkEnvironment(env: Readonly<Record<string, string>>, limits: 
   checkLimit("env", variables.length, limits, "maxEnvVars", "variables; pass fewer");
   let total = 0;
   for (const [name, value] of variables) {
-    // What follows an "=" may be a secret.
+    // The message leaves out whatever follows an "=" in the name, because that may be a secret.
     if (!ENV_NAME_PATTERN.test(name)) {
       throw invalid(
         "env",

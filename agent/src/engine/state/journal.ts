@@ -119,7 +119,7 @@ export class Journal {
 
   #openToRead(): number | undefined {
     try {
-      // A FIFO would otherwise block the open.
+      // Without O_NONBLOCK, the open would block if the path were a FIFO.
       const fd = openSync(this.path, constants.O_RDONLY | constants.O_NONBLOCK);
       if (fstatSync(fd).isFile()) return fd;
       closeSync(fd);

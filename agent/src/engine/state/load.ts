@@ -15,7 +15,7 @@ const RECORDS_SHARE = 1 / 4;
 export interface StoredState {
   /** The journal was written during this boot, so the pids in it are meaningful. */
   sameBoot: boolean;
-  /** If the header is damaged, neither this nor `sameBoot` is true. */
+  /** The journal was written during an earlier boot. If its header is damaged, both this and `sameBoot` are false. */
   rebooted: boolean;
   executions: StoredExecution[];
 }

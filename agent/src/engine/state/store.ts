@@ -37,7 +37,7 @@ function lineBytes(record: ExecutionRecord): number {
 interface Saved {
   stage: string;
   outputBytes: number;
-  /** The size of its line when the file is rewritten. */
+  /** The size that the record's line will have when the journal is rewritten. */
   bytes: number;
   startTime?: number;
 }
@@ -89,7 +89,8 @@ export class Store {
       saved.stage = stage;
       saved.outputBytes = execution.logEnd;
       const bytes = this.#append({ change: { ...progressOf(execution, saved), record: changeOf(record) } });
-      // A long list of killed processes makes the record's line longer than was allowed for.
+      // A list of killed processes or a failure's message can exceed the allowance of ENDING_BYTES, so such a change is
+      // counted in full.
       if (record.killed || record.failure) {
         saved.bytes += bytes;
         this.#recordBytes += bytes;

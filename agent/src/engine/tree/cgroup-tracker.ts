@@ -62,7 +62,7 @@ class CgroupTree extends Cgroup implements Tree {
       const calls = [fileCall.setAttribute(fd, FINISHED_ATTRIBUTE, Buffer.from(id)), fileCall.close(fd)];
       void makeCalls(calls, undefined, "go on");
     } catch {
-      // The last daemon has just gone.
+      // The cgroup has just been removed, because its last daemon has exited.
     }
   }
 
@@ -182,7 +182,7 @@ export class CgroupTracker implements TreeTracker {
         try {
           this.#spare ??= this.#make();
         } catch {
-          // The next start meets the same error, and reports it.
+          // The next start will meet the same error, and will report it.
         }
       }),
     );

@@ -62,7 +62,7 @@ export class Cgroup implements Stoppable {
     } catch {}
   }
 
-  /** False if the kernel still counts it as in use. */
+  /** Removes the cgroup. Returns false if the kernel still counts it as in use. */
   remove(): boolean {
     try {
       rmdirSync(this.path);

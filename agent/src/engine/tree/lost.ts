@@ -11,7 +11,7 @@ export const LOST_TREE = "lost";
 /** The agent is not told when a process outside the keeper's descendants ends, so it polls. */
 const POLL_MS = 1000;
 
-/** An execution of an earlier agent, in this boot. */
+/** An execution that an earlier agent started during this boot, so its processes may still be running. */
 export interface LostExecution {
   marker: string;
   leader?: { pid: number; startTime: number };
@@ -41,7 +41,7 @@ export function findLost<T extends LostExecution>(executions: readonly T[]): Map
   return found;
 }
 
-/** The daemons of an execution that finished under an earlier keeper. */
+/** Returns a tree for the daemons that are left of an execution which finished under an earlier keeper. */
 export function lostTree(marker: string, onEmpty: () => void): Tree {
   const daemons = trackLost([], marker);
   let empty = false;

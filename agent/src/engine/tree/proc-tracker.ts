@@ -37,7 +37,7 @@ class ProcTree implements Tree {
    */
   seen = new Map<number, number>();
 
-  /** `forksBefore` is what `RecentPids.since` needs. */
+  /** `forksBefore` is the value of `RecentPids.forks` before the program was started. */
   constructor(
     private readonly tracker: ProcTracker,
     readonly marker: string,
@@ -111,7 +111,7 @@ export class ProcTracker implements TreeTracker {
    */
   readonly #traced = new Map<number, ProcTree | null>();
   readonly #unsureSince = new Map<number, number>();
-  /** Some orphans may have been missed, so the next retry looks at every process. */
+  /** True if some orphans may have been missed. The next retry then examines every process. */
   #missed = false;
   #retry: NodeJS.Timeout | undefined;
 

@@ -6,7 +6,7 @@ import { withSpareDescriptors } from "../../os/spare-descriptors.ts";
 
 /** With more candidates than this, scanning /proc costs no more. */
 const MAX_PIDS = 1024;
-/** After a wrap, Linux begins at this pid. */
+/** When pids wrap around, Linux starts again at this pid. */
 const RESERVED_PIDS = 300;
 const PROC_SUPER_MAGIC = 0x9fa0;
 
@@ -16,8 +16,8 @@ export class RecentPids {
   readonly #pidMax = readPidMax();
 
   /**
-   * Every pid from `first` to the newest, or undefined if they are too many or may have wrapped. `forksBefore` is what
-   * `forks` was at any time before `first` was given out.
+   * Returns every pid from `first` to the newest, or undefined if there are too many or the pids may have wrapped
+   * around. `forksBefore` must be a value that `forks` had before the kernel allocated `first`.
    */
   since(first: number, forksBefore: number): number[] | undefined {
     const [, tasks, newest] = /\/(\d+) (\d+)$/m.exec(read("/proc/loadavg")) ?? [];

@@ -10,7 +10,7 @@ export interface TreeLimits {
   cpus?: number;
 }
 
-/** What stopping needs to know of a set of processes. */
+/** The operations that a stop needs on a set of processes. */
 export interface Stoppable {
   /** False once no process of the set is alive or waiting to be reaped. */
   readonly populated: boolean;
@@ -27,7 +27,9 @@ export interface Tree extends Stoppable {
   readonly name?: string;
   /** The cgroup to start the program in. */
   readonly cgroup?: Descriptor;
-  /** The rlimits by which its processes can be told from others. */
+  /**
+   * Rlimits that the program must be started with. Its descendants inherit them, which identifies them (see tag.ts).
+   */
   readonly rlimits?: readonly Rlimit[];
   started(pid: number): void;
   /**
@@ -40,7 +42,7 @@ export interface Tree extends Stoppable {
    * left.
    */
   markFinished?(id: string): void;
-  /** The execution is being forgotten. */
+  /** Called when the agent forgets the execution. */
   release?(): void;
 }
 
@@ -53,6 +55,6 @@ export interface TreeTracker {
    * program has been reaped.
    */
   takeOver(marker: string, name: string | undefined, onEmpty: () => void): Tree;
-  /** Every tree has been taken over. */
+  /** Called once a new serving process has taken over every tree. */
   finishTakeover(): void;
 }

@@ -5,7 +5,7 @@ import type { Duplex } from "node:stream";
 import { closeUnread, hasPendingWrite, reset } from "@guestwire/transport/node-workarounds";
 import type { Meter } from "../metering/meter.ts";
 
-/** How long a caller may keep its side open after the answer has left. */
+/** How long a caller may keep its side of the stream open after the answer has been sent. */
 const LINGER_MS = 5000;
 /** A connection that accepts no part of a write for this long counts as blocked. */
 const STOPPED_MS = 1000;

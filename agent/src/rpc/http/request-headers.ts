@@ -41,7 +41,7 @@ export function emptyRequest(enveloped: boolean, isJson: boolean): Uint8Array {
   return enveloped ? Buffer.concat([messageHeader(message.length), message]) : message;
 }
 
-/** A header that is not valid is left for Connect to refuse. */
+/** An invalid header is left in place, so that Connect refuses the call. */
 function takeTimeoutMs(header: Headers, isGrpc: boolean): number | undefined {
   const name = isGrpc ? "grpc-timeout" : "connect-timeout-ms";
   const [, count, unit = "m"] = (isGrpc ? /^(\d{1,8})([HMSmun])$/ : /^(\d{1,10})$/).exec(header.get(name) ?? "") ?? [];

@@ -12,10 +12,10 @@ const MiB = 1024 * 1024;
  * budget.
  */
 const SPARE_BYTES = {
-  /** A large request or answer. */
+  /** For a large request or answer. Memory that is charged at this priority is called bulk memory. */
   bulk: 0,
   ordinary: 7 * MiB,
-  /** The answer that refuses a call. */
+  /** For the error answer with which a call is refused. */
   refusal: 8.5 * MiB,
   connection: 10 * MiB,
   /** A call that frees memory or reports status, such as Cancel or Stats. */

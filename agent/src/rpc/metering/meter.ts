@@ -70,7 +70,7 @@ export interface MeterOptions {
 }
 
 export class Meter {
-  /** The call as its handler sees it. A deadline ends it before the meter is closed. */
+  /** The handler's view of the call. When a deadline passes, this is closed before the meter is. */
   readonly call = new Call();
   /** Called when a request message is overdue. The handler must drop the message. */
   onStall: (fault: Fault) => void = () => {};

@@ -17,7 +17,7 @@ const WORTH_WAITING_BYTES = 256 * 1024;
 
 /** A call, as the queue sees it. */
 export interface Claimant {
-  /** Lower for an older call. */
+  /** The call's position in the order of arrival. */
   readonly order: number;
   readonly peer: { readonly unreadAnswers: number };
 }

@@ -1,4 +1,4 @@
-// FileService.
+// The routes of FileService.
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type BatchRequest, FileService, MAX_DIRECTORY_PAGE, MAX_READ_BYTES } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";

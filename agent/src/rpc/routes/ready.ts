@@ -1,4 +1,4 @@
-// ProcessService.WaitUntilReady.
+// The route of ProcessService.WaitUntilReady.
 import { ProcessService, type WaitUntilReadyRequest, type WaitUntilReadyResponse } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import type { Call } from "../../call.ts";

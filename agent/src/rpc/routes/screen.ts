@@ -1,4 +1,4 @@
-// ProcessService.GetScreen.
+// The route of ProcessService.GetScreen.
 import { type GetScreenRequest, ProcessService } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import { getScreen } from "../../engine/calls/screen.ts";

@@ -1,4 +1,4 @@
-// SessionService.
+// The routes of SessionService.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type SessionSchema, SessionService } from "@guestwire/protocol";

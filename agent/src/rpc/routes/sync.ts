@@ -1,4 +1,4 @@
-// SyncService.
+// The routes of SyncService.
 import { SyncService } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import { checksum } from "../../sync/checksum.ts";

@@ -1,4 +1,4 @@
-// TunnelService.
+// The routes of TunnelService.
 import { TunnelService } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import { endpointOf, waitForPort } from "../../tunnel/endpoint.ts";

@@ -1,4 +1,4 @@
-// WatchService.
+// The routes of WatchService.
 import { WatchService } from "@guestwire/protocol";
 import type { Agent } from "../../agent.ts";
 import { Watches } from "../../watch/watches.ts";

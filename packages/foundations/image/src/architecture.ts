@@ -1,4 +1,4 @@
-/** As Node names it. */
+/** A CPU architecture, named as in Node's `process.arch`. */
 export type Architecture = "x64" | "arm64";
 
 /** What Debian, GNU tools and ELF headers call each architecture. */

@@ -17,9 +17,12 @@ const MINUTE_MS = 60_000;
 const MAX_IDLE_MS = 30 * 24 * 60 * MINUTE_MS;
 /** This many of each kind, the most recently used, are kept for MAX_IDLE_MS. The others are kept for only IN_USE_MS. */
 const KEPT_OF_A_KIND = 3;
-/** An entry that was handed out this recently may not have been opened yet. */
+/** An entry that was used this recently is never pruned, because its user may not have opened it yet. */
 const IN_USE_MS = 15 * MINUTE_MS;
-/** Longer than any build, so a draft this old belongs to a process that died. */
+/**
+ * A draft is the temporary folder in which an entry is built. No build takes this long, so an older draft was left by a
+ * process that died.
+ */
 const MAX_DRAFT_MS = 180 * MINUTE_MS;
 /** Pruning touches only names of this shape, whatever else the folder holds. */
 const ENTRY_NAME = /^(?<kind>.+)-[0-9a-f]{20}(?<draft>\.draft-\w+)?$/;
@@ -34,7 +37,7 @@ export interface CacheRequest {
   kind: string;
   /** Everything that the content depends on, as JSON. */
   key: unknown;
-  /** Fills an empty folder, which is renamed afterwards. */
+  /** Builds the entry in an empty folder, which is then renamed into place. */
   build(folder: string): Promise<void>;
   progress?: Progress;
 }
@@ -57,8 +60,8 @@ export async function cached({ kind, key, build, progress = reportOnStderr }: Ca
 async function publish(folder: string, build: CacheRequest["build"]): Promise<void> {
   if (existsSync(folder)) return;
   const draft = makeTemporaryFolder(`${folder}.draft-`);
-  // The build gets a subfolder. Unpacking an archive sets its folder's time to the archive's, which on the draft itself
-  // would make pruning take it for an abandoned one.
+  // The build runs in a subfolder, because unpacking an archive gives the folder the archive's modification time. If
+  // the draft itself got that old time, pruning would delete it as abandoned.
   const content = join(draft.path, "content");
   try {
     await mkdir(content);

@@ -12,7 +12,7 @@ import { writeCpio } from "./write-cpio.ts";
 
 export interface InitramfsOptions {
   arch: Architecture;
-  /** The kernel whose modules it carries. */
+  /** The kernel whose modules go into the initramfs. */
   kernel: string;
   node?: string;
   progress: Progress;

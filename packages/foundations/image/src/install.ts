@@ -14,7 +14,7 @@ export type InitSystem = (typeof INIT_SYSTEMS)[number];
 
 export interface Installation {
   init: InitSystem;
-  /** What the kernel's command line must hold for the agent to start, if anything. */
+  /** The argument that the kernel's command line needs for the agent to start, if any. */
   kernelArgument?: string;
 }
 

@@ -8,7 +8,7 @@ import { runOnHost } from "./host-command.ts";
 import type { Progress } from "./progress.ts";
 
 export interface KernelModules {
-  /** Below lib/modules, uncompressed, with a modules.dep. */
+  /** The modules' files, uncompressed and with a modules.dep, at paths below lib/modules. */
   tree: FileTree;
   /** Their paths in `tree`, each after those that it depends on. */
   order: string[];

@@ -49,7 +49,7 @@ export function runtimeLicences(runtime: Runtime): { tree: FileTree; missing: st
   return { tree, missing };
 }
 
-/** Looks in the nearest usr/share above a file, for the packages that `matches` picks. */
+/** Finds the licence files of the packages that `matches` accepts, in the nearest usr/share above `file`. */
 function licencesOf(file: string, matches: (packageName: string) => boolean): [path: string, source: string][] {
   let root = dirname(file);
   while (root !== "/" && !existsSync(join(root, "usr/share"))) root = dirname(root);

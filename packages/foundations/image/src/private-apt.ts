@@ -7,7 +7,7 @@ import { cached } from "./cache.ts";
 import { findProgram, runOnHost } from "./host-command.ts";
 import type { Progress } from "./progress.ts";
 
-/** The archive drops superseded packages, so lists go stale. */
+/** How long package lists are reused. They go stale, because the archive drops superseded packages. */
 const LISTS_LIFETIME_MS = 6 * 3_600_000;
 /** The host's apt.conf is read for its proxy settings. Its hooks and extra indexes, listed here, are then cleared. */
 const CLEARED = ["APT::Update", "APT::Architectures", "DPkg", "Acquire::IndexTargets::deb::DEP-11"];

@@ -3,7 +3,7 @@ import { findProgram, runOnHost } from "./host-command.ts";
 import { exclusively } from "./lock.ts";
 import { type Progress, reportOnStderr } from "./progress.ts";
 
-/** The packages that Alpine calls something else than Debian does. */
+/** The packages whose name in Alpine differs from their name in Debian. */
 const ALPINE_NAMES: Record<string, string> = {
   "libc6-dev": "musl-dev",
   "libuv1-dev": "libuv-dev",
@@ -20,7 +20,10 @@ export function canInstallPackages(): boolean {
   return process.getuid?.() === 0 && existsSync("/etc/debian_version") && findProgram("apt-get") !== undefined;
 }
 
-/** Installs packages from the host's own apt sources. Where it may not, the error gives the command to run. */
+/**
+ * Installs packages from the host's own apt sources. If this process may not do that, the error gives the command to
+ * run.
+ */
 export async function installPackages(packages: string[], progress: Progress = reportOnStderr): Promise<void> {
   if (!canInstallPackages()) throw new Error(installAdvice(packages));
   const env = { DEBIAN_FRONTEND: "noninteractive" };

@@ -29,7 +29,7 @@ EXPORT(memoryRelease) {
   call_t call = call_begin(env, info);
   bytes_t range = arg_array(&call, napi_uint8_array);
   if (!call.ok) return NULL;
-  // The kernel would round the length up, and clear what follows the range.
+  // A partial page is refused, because the kernel would round the length up and clear the bytes that follow the range.
   if (range.length % (size_t)getpagesize()) return js_number(env, -EINVAL);
   return js_result(env, madvise(range.data, range.length, MADV_REMOVE));
 }

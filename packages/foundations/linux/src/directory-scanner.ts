@@ -28,7 +28,7 @@ export interface StatusFlags {
 /** The statuses of one directory's entries, in the order of its names. */
 export class PackedStatuses {
   constructor(
-    /** 0 for each name, or minus an errno. */
+    /** For each name, 0 if its status was read, and otherwise a negated errno. */
     readonly results: number[],
     private readonly words: Uint32Array,
   ) {}
@@ -121,7 +121,10 @@ function namesIn(entries: ByteString): ByteString[] {
   return names.sort();
 }
 
-/** Both x64 and arm64 are little-endian, as the schema is. */
+/**
+ * Packs a statx result into the schema's layout. No bytes are swapped, since x64, arm64 and that layout are all
+ * little-endian.
+ */
 function pack(found: Uint32Array, from: number, packed: Uint32Array, to: number, flags: StatusFlags): void {
   const mode = (found[from + STATX.mode] as number) & 0xffff;
   const [changed, modified] = [from + STATX.changed, from + STATX.modified];

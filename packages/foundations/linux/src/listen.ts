@@ -16,7 +16,10 @@ export function acceptConnection(listener: number): number {
   return checked("accept", native().acceptConnection(listener));
 }
 
-/** Refuses new connections and frees a TCP port, even while another process holds a copy of the descriptor. */
+/**
+ * Makes a listener refuse new connections and free its TCP port, even while another process holds a copy of the
+ * descriptor.
+ */
 export function stopListening(listener: number): void {
   native().stopListening(listener);
 }

@@ -28,7 +28,7 @@ export interface CharacterSet {
   ranges: [first: number, last: number][];
 }
 
-/** A number is a plain character. */
+/** One element of a glob. A number is the code of a literal character. */
 export type Token = number | "*" | "?" | CharacterSet;
 type Brace = "{" | "," | "}";
 
@@ -118,7 +118,7 @@ function setAt(characters: number[], opensAt: number): { set: CharacterSet; clos
     if (is(characters[at], "\\")) at++;
     return characters[at++] ?? SLASH;
   };
-  // A "]" that comes first is a member.
+  // A "]" that comes first in a set is a member of the set, and does not close it.
   while (ranges.length === 0 || !is(characters[at], "]")) {
     if (is(characters[at], "[") && is(characters[at + 1], ":"))
       throw new GlobError('has a named class, such as "[:digit:]": write a range, such as "[0-9]"');

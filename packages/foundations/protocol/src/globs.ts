@@ -1,5 +1,5 @@
-// Matches paths against a list of globs, one name at a time, so that a walk can leave out a directory in which nothing
-// can match. Nothing here backtracks further than the last "*", so no glob can make a match take long.
+// Matches paths against a list of globs, one name at a time, so that a walk can skip a directory in which nothing can
+// match. Matching never backtracks further than the last "*", so no glob can make it slow.
 //
 // Globs, names and paths are byte strings: see glob-syntax.ts.
 import {
@@ -45,14 +45,14 @@ export class Globs {
     readonly bytes: number,
   ) {}
 
-  /** For the `globs` or `excludes` of a request. `describe` names the one that a GlobError is about. */
+  /** Compiles the `globs` or `excludes` of a request. `describe` says how a GlobError refers to the glob at fault. */
   static ofList(globs: string[], describe: (glob: string) => string): Globs {
     const allowance = freshAllowance();
     const parts = globs.flatMap((glob) => naming(describe(glob), () => parseGlob(glob, allowance).map(partsInList)));
     return new Globs(withFollowers(parts), false, bytesFor(allowance));
   }
 
-  /** For a path that is expanded as a shell would. The first name of an absolute path is the empty one. */
+  /** Compiles a path that is to be expanded as a shell would. An absolute path begins with an empty name. */
   static ofPath(glob: string, description: string): Globs {
     const allowance = freshAllowance();
     const alternatives = naming(description, () => parseGlob(glob, allowance));
@@ -110,7 +110,7 @@ export class Globs {
     return isMatch(names.reduce((globs: Globs, name) => globs.below(name), this).match(last), isDirectory);
   }
 
-  /** As `matches`, and also true if a directory on the way matches. This is the test for `excludes`. */
+  /** Like `matches`, but also true if any directory above the path matches. This is the test for `excludes`. */
   covers(path: string, isDirectory: boolean): boolean {
     const names = path.split("/");
     let globs: Globs = this;

@@ -10,7 +10,7 @@ export type LimitValues = Readonly<Record<LimitName, number>>;
 export const DEFAULT_LIMITS: LimitValues = {
   maxArgs: 262_144,
   maxArgBytes: 128 * KiB - 1,
-  // The most that Linux takes, under the highest stack limit.
+  // The most that Linux accepts, even with the highest stack limit.
   maxArgsTotalBytes: 6 * MiB,
   maxEnvVars: 65_536,
   maxEnvVarBytes: 128 * KiB - 1,
@@ -36,7 +36,7 @@ export const DEFAULT_LIMITS: LimitValues = {
   heartbeatMs: 15_000,
   silenceMs: 45_000,
   maxWaitMs: 600_000,
-  // The largest stdin, script, arguments and environment together, as base64 in JSON.
+  // This fits the largest stdin, script, arguments and environment together, as base64 in JSON.
   maxMessageBytes: 128 * MiB,
   maxConnections: 1024,
   maxStreams: 4096,

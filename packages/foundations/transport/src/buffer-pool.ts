@@ -1,4 +1,7 @@
-/** Reuses buffers of one size. Left to the garbage collector, a fast stream would hold tens of MiB of dead ones. */
+/**
+ * Reuses buffers of one size. Without it, a fast stream would hold tens of MiB of buffers that await garbage
+ * collection.
+ */
 export class BufferPool {
   /** Held weakly, so that a full garbage collection empties the pool and an idle process keeps no buffers. */
   #spare: WeakRef<Buffer[]> | undefined;

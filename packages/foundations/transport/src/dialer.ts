@@ -57,7 +57,7 @@ export abstract class Dialer<Kind extends Session> {
    */
   protected abstract greet(connection: Connection): Promise<Kind>;
 
-  /** The session for a new call, if there is no need to dial. */
+  /** The current session, or undefined if a new call has to dial first. */
   protected get session(): Kind | undefined {
     if (this.redial && this.#current?.needsReplacing) this.#current.retire();
     return this.#current?.usable ? this.#current : undefined;

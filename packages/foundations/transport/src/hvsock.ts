@@ -34,7 +34,7 @@ export function greetVmm(socket: Socket, port: number, signal: AbortSignal): Pro
       reject(signal.reason);
     };
     signal.addEventListener("abort", abandon, { once: true });
-    // An error is followed by "close".
+    // The error is ignored, because a "close" event always follows it.
     socket.on("error", () => {});
     socket.on("readable", read).on("close", closed);
     socket.write(`CONNECT ${port}\n`);

@@ -15,7 +15,7 @@ export class LendingSocket extends Socket {
   constructor(options: SocketConstructorOpts = {}) {
     readBuffer ??= Buffer.allocUnsafeSlow(READ_BYTES);
     const buffer = readBuffer;
-    // Node documents the option for this constructor, and its types have it only for `connect`.
+    // Node documents `onread` for this constructor, but its type declarations have it only for `connect`.
     const onread: OnReadOpts = { buffer, callback: (count) => this.#arrived(buffer.subarray(0, count)) };
     super({ ...options, onread } as SocketConstructorOpts);
   }

@@ -17,7 +17,8 @@ export function runLocalAgent(): Connection {
     throw new DialError(`local: needs Linux, and this is ${process.platform}`, { permanent: true });
   }
   const args = [builtFile("guestwire-agent.cjs"), "--listen", "stdio:", "--workspace", process.cwd()];
-  // Settings meant for this machine's own agent, such as its state directory, are not this one's.
+  // The GUESTWIRE_AGENT_ variables are removed. They configure this machine's own agent, whose state directory, for
+  // example, the private agent must not use.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("GUESTWIRE_AGENT_")));
   return new ProgramConnection(spawn(process.execPath, args, { detached: true, env }), "the local agent", true);
 }
@@ -66,7 +67,8 @@ class ProgramConnection extends Duplex implements Connection {
     child.stdout.on("data", (bytes: Buffer) => {
       if (!this.destroyed && !this.push(bytes)) child.stdout.pause();
     });
-    // Something that the program started may hold its stderr open, and then "close" never comes.
+    // A child of the program may hold its stderr open, in which case "close" never comes. So the end of stdout starts a
+    // timer.
     child.stdout.on("error", explain).on("end", () => setTimeout(explain, EXPLANATION_WAIT_MS).unref());
   }
 

@@ -59,7 +59,8 @@ export abstract class Session {
     this.failure = reason;
     clearInterval(this.#watch);
     this.endCalls(reason);
-    // A graceful end would wait for the last bytes to be written, which a dead peer never allows.
+    // The connection is destroyed and not ended, because a graceful end would wait for ever to write its last bytes to
+    // a dead peer.
     this.#connection.destroy();
   }
 

@@ -65,7 +65,10 @@ async function waitForBoot(target: string, dial: (limitMs: number) => Promise<VM
   }
 }
 
-/** False if the VMM itself is not there: its socket is missing, dead or forbidden, or no guest has that CID. */
+/**
+ * Whether the error could come from a guest that is still booting. It is false if the VMM itself is not there: its
+ * socket is missing, dead or forbidden, or no guest has that CID.
+ */
 function looksLikeBooting(error: unknown): boolean {
   if ((error as VMError).code !== "UNAVAILABLE") return false;
   for (let cause = error; cause instanceof Error; cause = cause.cause) {

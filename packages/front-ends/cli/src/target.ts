@@ -17,7 +17,7 @@ export function addTargetOptions(command: Command): Command {
 /** There is no default: a forgotten target must never run a command on the host. */
 export function targetOf(options: TargetOptions): string {
   if (!options.target) throw new Error(`no target: give --target or set GUESTWIRE_TARGET to ${FORMS}`);
-  // A variable that came from a file with CRLF ends in a CR.
+  // A variable that came from a file with CRLF line ends has a trailing CR.
   return options.target.replace(/\r$/, "");
 }
 

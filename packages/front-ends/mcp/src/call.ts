@@ -15,7 +15,7 @@ const PROGRESS_BYTES = 200;
 export class Call {
   /** Fires when the host cancels the call or disconnects, and when the call is overdue. */
   readonly signal: AbortSignal;
-  /** Fires when it is time to stop waiting, and to answer with what there is. */
+  /** Fires when the tool must stop waiting, and answer with what it has so far. */
   readonly due: AbortSignal;
   /** Gives the message of a progress notification. */
   describeProgress: () => string = () => "";

@@ -39,7 +39,7 @@ export type Shaped<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 
 /** Registers tools, and gives them all the same input checks, deadlines, size limit and form of errors. */
 export class Tools {
-  /** The input that picks a guest. */
+  /** The schema of the tool input that selects a guest. */
   readonly name: z.ZodOptional<z.ZodString>;
 
   constructor(

@@ -5,11 +5,11 @@ const KEPT_CHARS = 64 * 1024;
 const READY_LIMIT_MS = 5 * 60_000;
 
 export interface Service extends Supervised {
-  /** The end of what it has printed. */
+  /** Returns the last part of the program's output. */
   printed(): string;
 }
 
-/** Starts a program that cannot outlive this process, and waits until it has printed that it is `ready`. */
+/** Starts a program that cannot outlive this process, and waits until its output matches `ready`. */
 export async function startService(
   command: Command,
   ready: RegExp,

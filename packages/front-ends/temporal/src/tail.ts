@@ -23,7 +23,7 @@ export class Tail {
     else if (this.#keptBytes > 2 * this.maxBytes) this.#trimTo(this.maxBytes);
   }
 
-  /** How much of what a result should hold was in a gap. */
+  /** How many bytes of the tail are missing because they fell in a gap of the log. */
   get missingBytes(): number {
     return Math.max(Math.min(this.maxBytes, this.cursor) - this.#keptBytes, 0);
   }

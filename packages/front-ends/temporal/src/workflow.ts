@@ -33,7 +33,10 @@ export interface GuestOptions {
   giveUpAfterMs?: number;
 }
 
-/** One life of a guest. Once that has been rebooted, restored or replaced, every call fails with `INTERRUPTED`. */
+/**
+ * A guest, tied to its current instance id. Once the guest has been rebooted, restored or replaced, every call fails
+ * with `INTERRUPTED`.
+ */
 export interface Guest {
   readonly instanceId: string;
   /** Runs a program once, and resolves when it ends by itself, whatever its code. */

@@ -16,7 +16,10 @@ export const NETWORK_QEMU_ARGS = [
 const CARD = { MAC, ADDRESS: GUEST, NETMASK, GATEWAY: HOST, NAME_SERVER };
 const cardFields = NETWORK_FIELDS.split(",").map((field) => CARD[field as keyof typeof CARD]);
 
-/** agent/init/network.c reads the first. The second keeps udev from renaming the card while it is being set up. */
+/**
+ * agent/init/network.c reads the first argument. The second keeps udev from renaming the network card while it is being
+ * set up.
+ */
 export const NETWORK_KERNEL_ARGS = [NETWORK_ARGUMENT + cardFields.join(","), "net.ifnames=0"];
 
 /** What the guest prints once the card has its address, its route and a name server. */

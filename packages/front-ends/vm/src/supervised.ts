@@ -16,7 +16,7 @@ const RUN_SUPERVISED = `exec 9<&0 </dev/null
 exec "$@" 9<&-`;
 
 export interface Supervised {
-  /** Has stdout, stderr, and a socket as descriptor 3. */
+  /** The child has pipes for stdout and stderr, and a socket as descriptor 3. */
   child: ChildProcess;
   /** Resolves once it has ended and its output has been read. */
   closed: Promise<void>;

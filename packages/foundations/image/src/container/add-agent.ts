@@ -69,7 +69,7 @@ function clearEarlierBundle(root: Folder): void {
   for (const name of BUNDLE_FOLDERS) home.children.delete(name);
 }
 
-/** Files are replaced, and existing folders left as they are. */
+/** Adds the tree's entries to the image. Existing files are replaced, and existing folders are left as they are. */
 async function addFiles(root: Folder, tree: FileTree): Promise<void> {
   for (const [name, entry] of listTree(tree)) {
     const path = toRaw(name);

@@ -96,7 +96,7 @@ async function inodeNumbers(
   return numbers;
 }
 
-/** Runs in the scratch folder, where the disk and the values are. */
+/** Runs debugfs in the scratch folder, which holds the disk and the files with the attributes' values. */
 async function runDebugfs(tools: E2fsprogs, flags: string[], disk: string, commands: string[]): Promise<string> {
   const chunks: Buffer[] = [];
   const output = new Writable({ write: (chunk, _, done) => done(void chunks.push(chunk)) });

@@ -13,7 +13,7 @@ const PROFILE_FOLDER = "/etc/profile.d";
 /** The name sorts first in the folder, so that the image's own scripts can still add to the PATH. */
 const PROFILE_SCRIPT = "00-guestwire-path.sh";
 const DEFAULT_WORKSPACE = "/workspace";
-/** The agent sets it for each command. */
+/** The agent sets this variable for each command, so an image may not. */
 const RESERVED_VARIABLE = "GUESTWIRE_EXECUTION";
 
 /** The part of the agent's settings that matters here. */
@@ -89,7 +89,7 @@ async function readSettings(root: Folder): Promise<AgentSettings> {
 function usableVariables(entries: string[], job: Job): string[] {
   const refused: string[] = [];
   const usable = entries.filter((entry) => {
-    // To Docker, a name alone means that the variable is not set.
+    // In Docker, an entry with no "=" means that the variable is not set.
     if (!entry.includes("=")) return false;
     const name = entry.slice(0, entry.indexOf("="));
     const fits = Buffer.byteLength(entry) <= DEFAULT_LIMITS.maxEnvVarBytes && !entry.includes("\0");

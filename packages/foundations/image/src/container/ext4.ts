@@ -10,7 +10,7 @@ import { writeTar } from "./write-tar.ts";
 const MiB = 1 << 20;
 /** The free space that a new disk has by default. */
 export const SPARE_BYTES = 4096 * MiB;
-/** The free space gets inodes at ext4's usual rate. */
+/** The free space gets one inode for each this many bytes, which is ext4's usual ratio. */
 const BYTES_PER_SPARE_INODE = 16_384;
 const RESERVED_INODES = 16;
 /** The allowance for the journal and the file system's tables: a factor on the content's size, plus a fixed amount. */

@@ -18,7 +18,7 @@ export interface Metadata {
   uid: number;
   gid: number;
   modifiedS: number;
-  /** Extended attributes. Their values too have one character for each byte. */
+  /** Extended attributes. Like the names, the values are strings with one character for each byte. */
   attributes?: Map<RawName, string>;
 }
 
@@ -102,7 +102,7 @@ export function inodeAt(root: Folder, names: RawName[]): Inode | undefined {
   return names.reduce<Inode | undefined>(childOf, root);
 }
 
-/** What `stat` would find. */
+/** Returns the inode at the path, following symbolic links as `stat` does. */
 export function find(root: Folder, path: RawName): Inode | undefined {
   return inodeAt(root, resolvePath(root, path));
 }

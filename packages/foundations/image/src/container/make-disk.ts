@@ -27,12 +27,12 @@ const CACHE_FORMAT = 1;
 export interface DiskRequest extends JobOptions {
   /** A folder, an archive, a pipe, or "-" for stdin. It is never changed. */
   source: string;
-  /** Which image, of several in the source. */
+  /** Selects an image, if the source holds several. */
   name?: string;
   /** The bundle also decides the disk's architecture. */
   bundle: Bundle;
   init?: InitSystem;
-  /** Default: what the files take, and 4 GiB. */
+  /** The disk's size. Default: the size of the files plus 4 GiB. */
   sizeBytes?: number;
 }
 

@@ -31,7 +31,7 @@ export async function readFolder(folder: string, job: Job): Promise<Folder> {
   for await (const found of list(folder)) {
     job.signal?.throwIfAborted();
     const { names, path, stats } = found;
-    // A socket means nothing without its server.
+    // Sockets are skipped, because a socket file is useless without its server.
     if (stats.isSocket()) continue;
     const identity = `${stats.dev}:${stats.ino}`;
     const inode = linked.get(identity) ?? (await toInode(found, await readAttributes(path, buffer)));

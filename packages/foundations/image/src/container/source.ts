@@ -42,7 +42,7 @@ export async function readSource(
   // Check that no layer is missing before doing any slow work.
   for (const layer of layers) contentOf(store, layer);
   const root = newFolder();
-  // An image may list one layer many times.
+  // Each layer is unpacked only once, since an image may list the same layer many times.
   const unpacked = new Map<string, Extent>();
   for (const [index, layer] of layers.entries()) {
     const step = `layer ${index + 1} of ${layers.length}`;
@@ -72,7 +72,7 @@ async function readTop(source: string, job: Job): Promise<Folder> {
   if (archive.size === 0) throw new Error("it is empty");
   const top = newFolder();
   await applyArchive(top, readTar(await decompress(archive, job), "required"), "plain", job);
-  // The zeros at the start of a disk image read as an archive with no entries.
+  // A disk image begins with zeros, so it would be read as a tar archive with no entries.
   if (top.children.size === 0) throw new Error("it is not a tar archive, or has no entries. Boot a disk with --rootfs");
   return top;
 }

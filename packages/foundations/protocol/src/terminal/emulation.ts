@@ -1,7 +1,10 @@
 // Sets up an xterm.js terminal so that a program's output can safely be written to it. The agent and the MCP server
 // both use this.
 
-/** A program can pile any number of combining marks on one cell. More than this many UTF-16 units are not kept or repeated. */
+/**
+ * A program can put any number of combining marks in one cell. At most this many UTF-16 units of a cell are drawn,
+ * and a longer cell is never repeated.
+ */
 export const MAX_CELL_LENGTH = 32;
 
 const FIRST_NEWER_EMOJI = 0x1f300;

@@ -4,7 +4,7 @@
 
 const CSI = "\x1b[";
 const ALTERNATE_SCREENS = [47, 1047, 1049];
-/** Only one of these is on at a time, and turning any off ends mouse reports. */
+/** Only one of these modes is on at a time, and turning any of them off ends mouse reports. */
 const MOUSE_TRACKING = [9, 1000, 1002, 1003];
 /** Wrapping, and the visible cursor. */
 const ON_BY_DEFAULT = [7, 25];

@@ -1,7 +1,7 @@
 // Finds the escape sequences in a terminal's output. Text here has one character for each byte, as Latin-1 gives it.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are this file's subject
 
-/** A longer sequence, such as an image, is passed over without being held. */
+/** A longer sequence, such as an image, is skipped without being buffered. */
 const MAX_SEQUENCE_BYTES = 4096;
 /** For each kind of sequence, an opening that makes a terminal ignore the rest of the sequence. */
 const MEANINGLESS = { control: "\x1b[0?", command: "\x1b]9999;", string: "\x1bX", short: "\x1b///" };

@@ -43,7 +43,7 @@ export class ClientCall<Answer extends DescMessage> implements CallHandler {
   frames: FrameCall | undefined;
   /** The request's next data, once it is available. */
   #outgoing: Outgoing | undefined;
-  /** Where further messages of the request come from. Without one, the request ends after `#outgoing`. */
+  /** The source of the request's further messages. If there is none, the request ends after `#outgoing`. */
   #source: { messages: ReadyMessages<Request>; iterator: AsyncIterator<Request>; asked: boolean } | undefined;
   #outcome: { error?: unknown } | undefined;
   #wake: (() => void) | undefined;
@@ -189,7 +189,7 @@ function errorOfEnd(payload: Buffer): Error | undefined {
     const { status, message, detail } = fromBinary(EndSchema, payload);
     if (status === 0) return detail && brokenAnswer("it ended a call with success and with an error's detail");
     const error = new ConnectError(message, status in Code ? status : Code.Unknown);
-    // In the form in which Connect's own transports give a detail.
+    // The detail is attached in the same form as Connect's own transports use.
     if (detail) error.details = [{ type: ErrorDetailSchema.typeName, value: toBinary(ErrorDetailSchema, detail) }];
     return error;
   } catch (cause) {

@@ -146,7 +146,10 @@ export class FramesSession extends Session implements Transport, CallOwner {
   }
 }
 
-/** Frames have no headers. Empty ones are made only on request, since Node's first `Headers` loads all of `fetch`. */
+/**
+ * A response in the shape that Connect expects. Frames have no headers. The empty `Headers` objects are created only on
+ * demand, because Node loads all of `fetch` for the first one.
+ */
 class CallResponse<Stream extends boolean, Method extends DescMethod, Message> {
   constructor(
     readonly stream: Stream,

@@ -10,7 +10,7 @@ export type Outgoing = { data: readonly Uint8Array[] } | { end: Uint8Array };
  */
 export interface CallHandler {
   data(bytes: Buffer): void;
-  /** The other side's END. */
+  /** Called with the payload of the other side's END frame. */
   end(payload: Buffer): void;
   /**
    * Called when the other side has reset the call or, with a `failure`, when the connection has ended. No method is
@@ -35,7 +35,7 @@ export interface CallHandler {
  * yet sent.
  */
 export class FrameCall implements FrameSource {
-  /** The payload of its OPEN, until that has been sent. */
+  /** The payload of the call's OPEN frame, until that frame has been sent. */
   opening: Uint8Array | undefined;
   #sendCredit: number;
   #receiveCredit: number;
@@ -67,7 +67,7 @@ export class FrameCall implements FrameSource {
     if (!this.#closed) this.writer.schedule(this);
   }
 
-  /** Lets the other side send this much more. */
+  /** Gives the other side credit for this many more bytes. */
   grant(bytes: number): void {
     this.#receiveCredit += bytes;
     this.#untoldCredit += bytes;

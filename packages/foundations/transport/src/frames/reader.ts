@@ -22,7 +22,7 @@ export class FrameReader {
   /** Collects the payload of a frame other than DATA, if it arrives in several reads. */
   #gathered: Buffer | undefined;
 
-  /** `maxWholeBytes` bounds the payloads that have to be gathered. */
+  /** `maxWholeBytes` limits the payload of frames other than DATA, which has to be collected in memory. */
   constructor(
     private readonly sink: FrameSink,
     private readonly maxWholeBytes: number,

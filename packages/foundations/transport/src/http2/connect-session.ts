@@ -88,7 +88,7 @@ export class ConnectSession extends Http2Session {
     return stream;
   }
 
-  /** Lets a stream that has been answered close by itself. */
+  /** Drains and ends a stream that has been answered, and cancels it if it does not close in time. */
   #finish(stream: ClientHttp2Stream): void {
     if (stream.destroyed) return;
     stream.removeAllListeners("readable").resume().end();

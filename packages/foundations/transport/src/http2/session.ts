@@ -75,7 +75,7 @@ export class Http2Session extends Session {
     }
   }
 
-  /** Ends a call. The peer is told as soon as its limit on resets allows. */
+  /** Cancels a call. The RST_STREAM is sent as soon as the peer's rate limit on resets allows. */
   cancel(stream: ClientHttp2Stream): void {
     if (stream.destroyed || !this.#open.has(stream)) return;
     this.#resets.reset(stream);

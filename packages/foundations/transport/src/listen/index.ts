@@ -14,7 +14,7 @@ const TLS_HANDSHAKE_MS = 30_000;
 
 export interface ListenOptions {
   accept(connection: Duplex): void;
-  /** Decides on each vsock peer before a byte is read from it. */
+  /** Decides whether to accept a vsock peer, before any byte is read from it. */
   allowCid(cid: number): boolean;
   /** Called when a connection could not be accepted. The listener stays open. */
   onError(error: Error): void;

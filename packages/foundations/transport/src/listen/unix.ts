@@ -7,7 +7,8 @@ import { dirname } from "node:path";
 export async function listenUnix(server: Server, path: string): Promise<void> {
   mkdirSync(dirname(path), { recursive: true });
   if (lstatSync(path, { throwIfNoEntry: false })?.isSocket() && (await isStale(path))) unlinkSync(path);
-  // Binding is synchronous, and a chmod after it would leave a moment in which anyone could connect.
+  // The socket's mode is set through the umask, which is safe because binding is synchronous. A chmod after the bind
+  // would leave a moment in which anyone could connect.
   const umask = process.umask(0o177);
   try {
     server.listen({ path });

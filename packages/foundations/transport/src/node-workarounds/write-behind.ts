@@ -1,7 +1,10 @@
 import { Duplex } from "node:stream";
 import { LendingSocket } from "../lending-socket.ts";
 
-/** More than flow control lets a client send to an agent or a gateway that has stopped reading. */
+/**
+ * The limit on queued bytes. It is more than flow control lets a client send to an agent or a gateway that has stopped
+ * reading.
+ */
 const MAX_QUEUED_BYTES = 4 * 1024 * 1024;
 
 /**

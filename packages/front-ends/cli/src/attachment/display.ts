@@ -140,7 +140,7 @@ export class Display {
     // Resetting the scroll margins or origin mode moves the cursor to the top, so each reset also repositions it.
     const margins = this.#margins ? `\x1b7${CSI}r\x1b8` : "";
     const origin = this.#originMode ? `${CSI}?6l${CSI}${process.stdout.rows}H` : "";
-    // Leaving the alternate screen puts the cursor back where it was.
+    // No newline is needed after the alternate screen, because leaving it puts the cursor back where it was.
     const newLine = this.#modes.alternate ? "" : "\r\n";
     return (this.#filter.unfinished ? CANCEL : "") + margins + origin + this.#modes.undoing + RESET + newLine;
   }

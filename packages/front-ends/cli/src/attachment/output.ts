@@ -16,7 +16,7 @@ export const printOutput: Sink = (event) => (event.stream === "gap" ? undefined 
  * that ignores the signal and keeps writing is cancelled.
  */
 export class PipelineOutput {
-  /** The program was cancelled for writing to a reader that had left. */
+  /** Whether the program was cancelled because it kept writing after its reader had closed the pipe. */
   cancelled = false;
   readonly #deadlines = new Map<StreamName, number>();
   #exited = false;

@@ -48,7 +48,7 @@ export async function runTerminal(
     // A line on a redirected stderr cannot disturb the screen.
     if (display && process.stderr.isTTY) interceptConnectionNotices(({ state }) => display.showConnection(state));
     for (const stream of [process.stdout, process.stderr]) stream.on("resize", resize);
-    // The window may have changed during the start.
+    // The window's size may have changed while the program was starting.
     resize();
     if (settings.input) forwardKeys(attachment, terminal, display, settings);
     outcome = await attachment.run((event) => sink(display?.prepare(event) ?? event));

@@ -149,7 +149,7 @@ async function run(select: string[], options: Options): Promise<void> {
 
 async function backendOf(options: Options): Promise<BackendOptions> {
   const { via, viaShell, qga, sandboxd, protocol, encoding, http } = options;
-  // An empty prefix would run every case on this machine.
+  // An empty command prefix, such as `--via ""`, would run every case on this machine.
   if ((via ?? viaShell ?? qga ?? sandboxd ?? options.client)?.trim() === "") {
     throw new Error("--via, --via-shell, --qga, --sandboxd and --client need a value that is not empty");
   }

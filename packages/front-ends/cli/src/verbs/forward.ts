@@ -51,7 +51,8 @@ export function define(command: Command): void {
       });
       return withVM(options, (vm) =>
         catchingSignals(stop, async () => {
-          // A signal must also end the wait for a guest that does not answer.
+          // The listening is raced with `stopped`, so that a signal also ends the wait for a guest that does not
+          // answer.
           const listening = listenOnAll(vm, mappings, options);
           await Promise.race([stopped, listening.then((endings) => Promise.race(endings))]);
         }),

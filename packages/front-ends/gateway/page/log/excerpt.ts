@@ -41,7 +41,7 @@ export class Excerpt {
     this.pages = (await this.#withNextPage(this.pages)).slice(-MAX_PAGES);
   }
 
-  /** Adds what has been printed since, to stay at the end. */
+  /** Loads newly printed output. If the excerpt has fallen too far behind, it jumps to the end of the log. */
   async follow(): Promise<void> {
     await this.addLater();
     if (this.logEnd - this.end > MAX_LAG_BYTES) await this.moveTo();
@@ -58,7 +58,8 @@ export class Excerpt {
     const from = last?.lines.at(-1)?.sequence ?? last?.end ?? 0;
     const next = await this.#load({ from });
     if (!last) return [next];
-    // A page can end before it gets past a very long line.
+    // If the last line is very long, the reloaded page may get no further than the old one. Loading then continues from
+    // the old page's end.
     if (next.end <= last.end) return last.end < next.logEnd ? [...pages, await this.#load({ from: last.end })] : pages;
     const kept = { ...last, lines: last.lines.slice(0, -1), end: from };
     // New lines are merged into the last page while they fit, so that slow output does not evict the other pages.

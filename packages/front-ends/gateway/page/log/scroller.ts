@@ -1,7 +1,7 @@
 import type { Excerpt } from "./excerpt.ts";
 
 const POLL_MS = 400;
-/** More lines are loaded when the view is this near to an edge of those that are held. */
+/** More lines are loaded when the view comes this close to either end of the loaded lines. */
 const EDGE_PIXELS = 1500;
 const AT_END_PIXELS = 24;
 
@@ -15,7 +15,7 @@ export class LogScroller {
   /** The view stays at the end as the log grows. */
   following = true;
   problem = "";
-  /** The log may grow, or has grown since it was last read. */
+  /** Whether the log may still grow, or has grown since it was last read. */
   #growing = true;
   #finished = false;
   #destination: Destination | undefined = "end";

@@ -28,7 +28,7 @@ const PASTE_START = "\x1b[200~";
 
 export interface LinkState {
   phase: "connecting" | "reconnecting" | "unreachable" | "writing" | "watching" | "ended";
-  /** No window has the keyboard. */
+  /** True if no browser window is the terminal's writer. */
   free: boolean;
   keysWaiting: boolean;
   keysLost: boolean;
@@ -108,7 +108,7 @@ export class TerminalLink {
     this.#reconnect({ writer: true, takeOver: true });
   }
 
-  /** The writer's window sets the terminal's size, and a watcher's follows that. */
+  /** The writer's window sets the terminal's size. A window that only watches adopts that size. */
   resize(): void {
     const size = this.#status?.size;
     if (this.#phase === "watching" && size) this.terminal.resize(size.cols, size.rows);

@@ -16,7 +16,7 @@ export interface Variables {
 
 export interface MergedEnvironment {
   env: Values;
-  /** The texts to mask in all that the /v1 routes show. */
+  /** The secrets that are masked in every answer of the /v1 routes. */
   maskedEverywhere: string[];
   /** The texts to mask in what is stored: `maskedEverywhere`, and the values of the request's `env`. */
   maskedWhenStored: string[];

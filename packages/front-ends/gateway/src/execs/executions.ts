@@ -193,7 +193,7 @@ export class Executions {
     }
     forget(vm, row.record)
       .then(() => this.#closed || this.tables.records.markReleased(row))
-      // The next start of the gateway tries again.
+      // After a failure, the gateway tries again when it next starts.
       .catch(() => {});
   }
 }

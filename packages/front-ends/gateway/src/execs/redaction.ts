@@ -23,7 +23,10 @@ export interface Piece<Bytes = Buffer> {
 /** The unmasked bytes at the end of each stream that are held back. */
 export interface Held<Bytes = Buffer> {
   pieces: Piece<Bytes>[];
-  /** For each stream, how many of its held bytes are the end of a secret that began before them. */
+  /**
+   * For each stream, how many of its held bytes are the tail of a secret that began in earlier output, and so must be
+   * masked.
+   */
   masked: Record<StreamName, number>;
 }
 

@@ -82,7 +82,7 @@ export class Run {
     if (this.#start.secrets.length === 0) return false;
     const { masked, truncated } = this.#tables.logs.state(this.row.number);
     const { pieces, waitsAt } = this.preview();
-    // A truncated log may have a gap that was never searched.
+    // A truncated log counts too, because its missing part was never searched for secrets.
     return masked || truncated || waitsAt < cursor || pieces.some((piece) => piece.masked);
   }
 

@@ -36,7 +36,7 @@ const REPLACEMENT_WAIT_MS = 10_000;
  */
 export class Guest {
   state: "connecting" | "up" | "down" = "connecting";
-  /** Why it is down. */
+  /** The reason why the guest is down. */
   problem: string | null = null;
   /** The connection for pass-through calls. Callers can use up its streams, so the gateway's own calls use another. */
   readonly passThrough: SessionManager;
@@ -64,7 +64,7 @@ export class Guest {
     this.#watching = this.#watch();
   }
 
-  /** The client, while the guest answers. */
+  /** The connected client, or undefined while the guest is not up. */
   get vm(): VM | undefined {
     return this.state === "up" ? this.#vm : undefined;
   }
@@ -77,7 +77,7 @@ export class Guest {
     throw this.#unavailable(this.problem ?? "it has not answered yet");
   }
 
-  /** Makes a call that the guest should answer at once. */
+  /** Makes a call that the guest should answer at once, and fails it if no answer comes within ANSWER_WAIT_MS. */
   async ask<Answer>(call: (vm: VM, options: { signal: AbortSignal }) => Promise<Answer>): Promise<Answer> {
     const vm = await this.reach();
     const signal = AbortSignal.timeout(ANSWER_WAIT_MS);

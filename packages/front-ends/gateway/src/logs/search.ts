@@ -47,7 +47,7 @@ function withOverlap(logs: LogTable, execution: number, block: Block): Block {
 }
 
 function matchesIn(block: Block, wanted: string): Line[] {
-  // Painting is slow, and most blocks can be ruled out without it.
+  // Rendering lines is slow, so a plain search of the text first rules out most blocks.
   if (withoutStyles(bytesOf(block.chunks).toString())?.toLowerCase().includes(wanted) === false) return [];
   const textOf = ({ spans }: Line): string => spans.map(({ text }) => text).join("");
   return paint(block, new LinePainter()).filter((line) => textOf(line).toLowerCase().includes(wanted));

@@ -9,7 +9,7 @@ export const TAKEN_OVER = 4410;
 
 export interface StatusFrame {
   kind: "status";
-  /** The guest answers, so input would reach the program. */
+  /** Whether the guest is answering, so that input would reach the program. */
   reachable: boolean;
   hasWriter: boolean;
   /** How much input the gateway has received on this socket. */

@@ -23,7 +23,7 @@ export async function loadSqlite(): Promise<Sqlite> {
   try {
     return loadFrom(builtFile("."));
   } catch {
-    // It is missing, of another version, or was not built for this Node.
+    // The installed copy is missing, has another version, or was not built for this Node.
   }
   try {
     const key = [SQLITE_VERSION, process.versions.modules, process.platform, process.arch, hasGlibc()];

@@ -124,7 +124,7 @@ export class LogTable {
     const state = { ...this.state(execution), position };
     for (const { stream, bytes, cursor, masked = false } of pieces) {
       state.masked ||= masked;
-      // What the cap would drop at once is not written.
+      // Bytes that the cap would drop at once are not written at all.
       let at = Math.max(bytes.length - this.#capBytes, 0);
       state.truncated ||= at > 0;
       const [firstSequence, firstPosition] = [state.sequence, cursor - bytes.length];

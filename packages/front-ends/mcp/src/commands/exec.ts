@@ -94,7 +94,7 @@ async function detach(vm: VM, child: Child, commands: Commands): Promise<Executi
     else commands.keep(child);
     return await vm.executions.get(child.id);
   } catch {
-    // The next call about the command reports what is wrong.
+    // The error is dropped, because the next tool call about this command will report it.
     return undefined;
   }
 }

@@ -82,7 +82,7 @@ async function fillPage(
       REPORT_OPTIONS,
       maxOutputBytes,
     );
-    // An answer holds the output twice.
+    // The space is halved because an answer holds the output twice, in its text and in its fields.
     const room = spareBytes(empty, maxOutputBytes) / 2;
     const roomLeft = room - transcript.size;
     const step = nextStep(log.unread, Math.max(MIN_STEP_BYTES, Math.floor(roomLeft / MAX_GROWTH)));

@@ -40,7 +40,7 @@ export interface Shown {
 export interface ReportOptions<Extra> {
   /** The model passed in the id and a cursor, so the notes need not repeat the id. */
   knowsId: boolean;
-  /** Comes first in the note. */
+  /** Text that is put at the start of the note. */
   remark?: string;
   timeoutMs?: number;
   extra: Extra;

@@ -16,7 +16,7 @@ const RUN_STARTERS = /\0{2,}|[\x01-\x06\x10-\x1a\x1c-\x1f\ufffd]/g;
 const LAST_ODD = /^.*[\0-\x08\x0b-\x1f\x7f-\x9f\ufffd](?<!\r(?=\n))/s;
 const BLOCK_BYTES = 4096;
 const SAMPLE_BYTES = 256;
-/** This much text ends a run. */
+/** A run of binary data ends after this many bytes of plain text. */
 const TEXT_BYTES = 512;
 const LF = 0x0a;
 
@@ -46,7 +46,7 @@ export class BinaryFilter {
     return `${this.#atLineStart ? "" : "\r\n"}[${this.#runBytes} bytes of binary data]\r\n${this.#undecided}`;
   }
 
-  /** Ends the run, if there is one. */
+  /** Ends the current run of binary data, if there is one, and returns the note that replaces it. */
   flush(): string {
     const text = this.pending;
     this.#runBytes = 0;

@@ -90,7 +90,7 @@ export class Emulator {
       .replace(/\n$/, "");
   }
 
-  /** From now on, leaves out the lines above the cursor's, unless they are redrawn. */
+  /** Marks the lines above the cursor as shown. Later text leaves them out, unless they are redrawn. */
   markAsShown(): void {
     if (this.isFullScreen) return;
     const { baseY, cursorY } = this.#terminal.buffer.active;

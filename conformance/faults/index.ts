@@ -1,3 +1,5 @@
+// Mutation tests for the suite. Each fault is a small edit to the example backend's Go source that makes it break one
+// rule, together with the case that must catch it. harness/ builds and runs the edited backends.
 import { abandonmentFaults } from "./abandonment.ts";
 import { blindEnding } from "./blind-ending.ts";
 import { blindServing } from "./blind-serving.ts";

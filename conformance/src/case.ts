@@ -1,3 +1,12 @@
+// What a conformance case is, and what it can use.
+//
+// A case is an async function that receives a context, always called `t`. It passes by returning and fails by throwing,
+// usually from an assertion such as `t.equal`. A case that uses only `t.exec` and `t.spawn` can run against any tool
+// that runs commands. A case that makes protocol calls, through `t.process` for example, needs a backend of the
+// guestwire protocol.
+//
+// Cases run in parallel on one backend unless they are `exclusive`, and the backend may be very slow. So a case keeps
+// its files in `t.dir`, waits for events rather than for fixed times, and scales each time limit with `t.patience`.
 import type { Client } from "@connectrpc/connect";
 import type { InfoResponse, LimitValues, ProcessService, SystemService } from "@guestwire/protocol";
 import type { Backend, Command, Need } from "./backend/backend.ts";
@@ -7,21 +16,25 @@ import type { Relay } from "./relay/index.ts";
 import type * as assertions from "./run/assertions.ts";
 
 export interface Case<C = Context> {
-  /** Path-like, such as "output/slow-reader". Globs select by it. */
+  /** A path-like name, such as "output/slow-reader". The globs on the command line match it. */
   name: string;
   /** The numbers of the rules in docs/specification.md that it checks, such as "4.2". */
   rules: string[];
-  /** Features and capabilities without which it is unsupported. */
+  /** The features and capabilities that the case needs. If the tool lacks one, the verdict is "unsupported". */
   needs?: Need[];
-  /** It fills or changes something backend-wide, so it runs alone, and only with `--exclusive`. */
+  /**
+   * The case fills a limit or changes a setting of the whole backend, so it runs alone, and only with `--exclusive`.
+   */
   exclusive?: boolean;
-  /** It lasts minutes, so it runs only with `--slow`. */
+  /** The case takes minutes, so it runs only with `--slow`. */
   slow?: boolean;
-  /** It sleeps for most of its time, so it runs beside the others and takes none of their places. */
+  /** The case mostly sleeps, so it runs in parallel with the others without counting against `--jobs`. */
   idle?: boolean;
-  /** The revision of the protocol that brought what it checks. On an earlier backend it is unsupported. */
+  /**
+   * The protocol revision that introduced the behaviour. The case is unsupported on a backend of an earlier revision.
+   */
   revision?: number;
-  /** Before scaling by patience. Default: 30 s. It only ends a hang. */
+  /** The case's time limit, before scaling by patience. It exists to end a hang, not to check speed. Default: 30 s. */
   timeoutMs?: number;
   run(t: C): Promise<void>;
 }
@@ -35,24 +48,33 @@ type Assertions = Pick<typeof assertions, "equal" | "like" | "bytes" | "match" |
 export interface Context extends Backend, Assertions {
   /** The case's own empty folder in the guest. Every user may write to it. */
   readonly dir: string;
-  /** `/bin/sh -c script` in `dir`, with `args` as $1 and on. Spread it to add fields. It exits 125 outside a scratch folder. */
+  /**
+   * Builds the command `/bin/sh -c script`, to be run in `dir` with `args` as $1, $2 and so on. Spread the result to
+   * add fields. As a safeguard, the script exits with 125 if the backend starts it outside a scratch folder.
+   */
   sh(script: string, ...args: string[]): Command;
-  /** Runs `sh(script, ...args)` to set up or to look, fails unless it exits 0, and returns its stdout. */
+  /**
+   * Runs `sh(script, ...args)` to prepare or inspect the guest, and returns its stdout. Fails unless it exits with 0.
+   */
   run(script: string, ...args: string[]): Promise<string>;
   /** Whether a process exists and is no zombie. */
   alive(pid: number | string): Promise<boolean>;
 
+  /** Whether the tool has a feature or declares a capability. */
   has(need: Need): boolean;
   /** Ends the case as unsupported, for a reason that `needs` cannot state. A report counts it as unchecked. */
   unsupported(reason: string): never;
-  /** Runs when the case ends, last first, while its connection is still open. */
+  /** Registers a clean-up. Clean-ups run in reverse order when the case ends, while its connection is still open. */
   defer(cleanUp: () => unknown): void;
   /** Fires when the case ends. */
   readonly signal: AbortSignal;
-  /** Notes the calls for a failure's report and for `--trace`. Only code that dials by itself needs to be given it. */
+  /** Records the case's calls for a failure report and for `--trace`. Pass it to code that opens its own socket. */
   readonly journal: Journal;
 
-  /** `ms` scaled to the backend's measured speed: never less, and ten times or so for an emulated guest. */
+  /**
+   * Multiplies `ms` by the run's patience, which the runner derives from the backend's speed: 1 for a fast backend, and
+   * about 10 for an emulated guest.
+   */
   patience(ms: number): number;
   /** Waits `ms`, not scaled. */
   sleep(ms: number): Promise<void>;
@@ -61,22 +83,43 @@ export interface Context extends Backend, Assertions {
   /** Repeats `probe` until it returns something truthy, and fails after `patience(ms)`. Default: 10 s. */
   until<T>(what: string, probe: () => T | Promise<T>, ms?: number): Promise<NonNullable<T>>;
 
-  // The rest needs "protocol". On another adapter, touching any of it ends the case as unsupported.
+  // The members below need a backend of the protocol. With any other tool, using one ends the case as unsupported.
 
   /** The connection that `process` and `system` are on. */
   readonly own: Connection;
   readonly process: Client<typeof ProcessService>;
   readonly system: Client<typeof SystemService>;
-  /** As it was when the case began. */
+  /** The backend's answer to Info when the case began. */
   readonly info: InfoResponse;
   readonly limits: LimitValues;
   readonly wire: Wire;
   readonly target: string;
   readonly token: string | undefined;
-  /** A new execution id. Given one that the backend made up, it has that cleaned up too. */
+  /**
+   * Returns a new execution id, and registers it for the clean-up. Pass an id that the backend generated to register
+   * that id instead.
+   */
   id(existing?: string): string;
-  /** Another connection. Without "resume" it leads to another backend, as each `stdio:` agent is private. */
+  /**
+   * Opens another connection. If the backend does not declare "resume", the connection may reach a different backend,
+   * because each connection to a `stdio:` target starts an agent of its own.
+   */
   connect(options?: ConnectOptions): Connection;
-  /** A faulty relay in front of the backend: `t.connect({ target: relay.target })`. */
+  /**
+   * Starts a relay that can cut or stall connections to the backend. Use it as `t.connect({ target: relay.target })`.
+   */
   relay(): Promise<Relay>;
+}
+
+/**
+ * Returns a function that builds the cases of one area. Each case's name gets the prefix `area/`, and each case needs
+ * `commonNeeds` as well as its own.
+ */
+export function casesIn<C = Context>(area: string, commonNeeds: readonly Need[]) {
+  return (name: string, rules: string[], run: Case<C>["run"], needs: Need[] = []): Case<C> => ({
+    name: `${area}/${name}`,
+    rules,
+    needs: [...commonNeeds, ...needs],
+    run,
+  });
 }

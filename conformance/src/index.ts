@@ -1,3 +1,14 @@
+// The conformance suite's entry point. The suite checks a backend, or a client, against docs/specification.md.
+//
+// Where things are:
+// - case.ts defines a case and the context `t` that it receives. Read it first.
+// - cases/ holds the cases for a backend, and client/ the cases and the harness for a client.
+// - run/ selects cases, runs each in a scratch folder of its own, and gives it a verdict.
+// - backend/ has one adapter for each kind of tool that can be tested.
+// - frames/ and relay/ let a case write frames by itself, and damage a connection.
+// - journal/ records a case's calls, so that a failure can show them.
+// - profiles/ decides which profile a backend has reached, and report/ formats the results.
+// - broken/ holds faulty backends, which prove that the cases can fail.
 import type { Case } from "./case.ts";
 import { cases } from "./cases/index.ts";
 import { clientCases, runClientCases } from "./client/index.ts";
@@ -20,7 +31,9 @@ export { parseKnownFailures } from "./run/selection.ts";
 export { shellQuote } from "./shell-quote.ts";
 
 export interface ConformanceOptions extends RunOptions {
-  /** A shell line that starts a driver. With it, the client behind that driver is judged, and not the backend. */
+  /**
+   * A shell command that starts a driver. If it is given, the suite tests that driver's client instead of the backend.
+   */
   client?: string;
   /** The cases for a backend. Default: the whole suite. */
   cases?: readonly Case[];
@@ -30,7 +43,7 @@ export interface ConformanceOptions extends RunOptions {
 
 export type ListedCase = Required<Pick<Case, "name" | "rules" | "needs" | "exclusive" | "slow">>;
 
-/** A failed case is in the report: this rejects only when the run cannot begin. */
+/** Runs the suite. A failed case does not make it reject: it rejects only when the run cannot begin. */
 export async function runConformance(options: ConformanceOptions): Promise<Report> {
   const { client, suite = cases } = options;
   const report = await (client === undefined

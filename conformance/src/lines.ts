@@ -1,4 +1,4 @@
-/** Splits a stream at newlines. Unlike readline it has a bound, as the other side is not trusted. */
+/** Splits a stream at newlines. Unlike node:readline it limits a line's length, because the sender is not trusted. */
 export async function* readLines(source: AsyncIterable<Buffer>, maxBytes: number): AsyncGenerator<Buffer> {
   let parts: Buffer[] = [];
   let length = 0;

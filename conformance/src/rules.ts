@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 declare const GUESTWIRE_BUNDLED: true | undefined;
 
 export interface Rules {
-  /** By the rule's number, as Markdown with the page's own line breaks. */
+  /** Each rule's Markdown text, with the page's own line breaks, keyed by the rule's number. */
   texts: Map<string, string>;
   /** The titles of the sections, by their numbers. */
   sections: Map<string, string>;

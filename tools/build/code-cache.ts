@@ -7,7 +7,8 @@ import { stampOf } from "./entries/run-compiled.ts";
 
 const path = process.argv[2] as string;
 const source = readFileSync(`${path}.cjs`, "utf8");
-// Only what has been compiled is cached. So are the flags in force, which must then be those of a plain Node.
+// V8 caches only the functions that it has compiled, so turn lazy compilation off. The cache also records V8's flags,
+// which must match those of a plain Node, so turn it on again before writing.
 setFlagsFromString("--no-lazy");
 const script = new Script(source, { filename: basename(path) });
 setFlagsFromString("--lazy");

@@ -8,7 +8,7 @@ const CROSS_COMPILERS: Record<string, string> = { x64: "x86_64-linux-gnu-gcc", a
 
 export const C_FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-D_GNU_SOURCE"];
 
-/** Those named on the command line, or else this machine's. */
+/** The architectures named on the command line, or else this machine's. */
 export function architecturesToBuild(): string[] {
   return process.argv.length > 2 ? process.argv.slice(2) : [process.arch];
 }
@@ -24,17 +24,19 @@ export function compileAddon(arch: string, output: string, extraFlags: string[])
   const sources = readdirSync(folder)
     .filter((name) => name.endsWith(".c"))
     .sort();
-  // For a Node that came without its headers, npm has Node-API's.
+  // If Node was installed without its headers, Node-API's come from npm.
   const headers = [NODE_HEADERS, join(ROOT, "node_modules/node-api-headers/include")].flatMap((each) => [
     "-isystem",
     each,
   ]);
-  // Binding every symbol at load keeps the dynamic linker out of the child, which shares our memory.
+  // `-z now` binds every symbol at load time, so the dynamic linker never runs in a new child, which shares the
+  // parent's memory.
   const link = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wl,-z,now"];
   const args = [
     ...C_FLAGS,
     "-DNAPI_VERSION=8",
-    // Ubuntu's compiler would call functions that only glibc has, and the same file must load under musl.
+    // Ubuntu's compiler enables fortification, which calls functions that only glibc has. The same file must load under
+    // musl.
     "-U_FORTIFY_SOURCE",
     ...link,
     ...extraFlags,

@@ -23,21 +23,21 @@ const commonJs: BuildOptions = {
   define: { ...shared.define, "import.meta.dirname": "__dirname" },
 };
 
-/** The user's own copies must be used, and only `guestwire/temporal` loads them. */
+/** Left out of the bundles, because the user's own copies must be used. Only `guestwire/temporal` loads them. */
 const PEERS = ["@temporalio/*"];
 
 const COMMANDS = ["guestwire", "guestwire-agent"];
 /**
- * A command must start as `node -- FILE`. Without the `--`, Node takes the command's --env-file for its own, and obeys a
- * NODE_OPTIONS in it that was meant for the guest. A #! line can pass the `--` only through `env -S`, which BusyBox
- * lacks, so a shell does it. To Node, the second line is a string and a comment.
+ * A command must start as `node -- FILE`. Without the `--`, Node takes the command's --env-file option as its own, and
+ * obeys a NODE_OPTIONS in that file that was meant for the guest. A #! line can pass the `--` only through `env -S`,
+ * which BusyBox lacks, so the file starts as a shell script. Node reads the second line as a string and a comment.
  */
 const COMMAND_HEADER = `#!/usr/bin/env sh
 ":" //; exec node -- "$0" "$@"`;
 
-/** One file with its bytecode, which starts far sooner than a graph of modules. */
+/** Builds a single-file bundle and its V8 bytecode, which starts much faster than a graph of modules. */
 async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Promise<BuildResult> {
-  // A script that is compiled by hand has no import().
+  // A script that is run through `vm.Script` cannot use import().
   const supported = { "dynamic-import": false };
   const result = await build({
     ...commonJs,
@@ -56,7 +56,7 @@ async function buildCompiled(name: string, entry: string, plugins: Plugin[]): Pr
   return result;
 }
 
-// An old chunk would stay for ever, and an old entry point would hide that it is no longer built.
+// Delete earlier output. Stale chunks would pile up, and a stale entry point would hide that it is not built any more.
 mkdirSync("dist", { recursive: true });
 for (const name of readdirSync("dist")) if (name.endsWith(".js")) rmSync(`dist/${name}`);
 

@@ -7,11 +7,15 @@ import { QUICK_VERBS } from "./entries/quick-verbs.ts";
 const TO_JSON = fileURLToPath(new URL("to-json.js", import.meta.resolve("@bufbuild/protobuf")));
 const BYTES = fileURLToPath(new URL("entries/proto-bytes.ts", import.meta.url));
 
-/** Lets Node encode the bytes in JSON messages. protobuf-es does that itself only where there is `Uint8Array#toBase64`. */
+/**
+ * Makes protobuf-es use Node's base64 encoder for JSON. By itself it uses a native one only if `Uint8Array#toBase64`
+ * exists.
+ */
 export const nativeBase64 = redirectImports("native-base64", /\/wire\/index\.js$/, ({ importer }) =>
   importer === TO_JSON ? { path: BYTES } : undefined,
 );
 
+/** Leaves every subcommand but QUICK_VERBS out of the quick bundle. */
 export const withoutOtherVerbs = redirectImports("without-other-verbs", /^\.\/verbs\//, ({ path }) =>
   QUICK_VERBS.includes(basename(path, ".ts")) ? undefined : { external: true },
 );

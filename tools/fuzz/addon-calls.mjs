@@ -1,5 +1,6 @@
-// `addon-calls.mjs ADDON PARAMETERS` calls the addon with right and wrong arguments, and prints how each function fared.
-// It leaves out vsockListen, vsockConnect and setClock, which may run only in a guest, and the functions that take none.
+// `addon-calls.mjs ADDON PARAMETERS` fuzzes the native addon under AddressSanitizer. It calls the addon's functions
+// with valid and invalid arguments, and prints how many calls each function accepted and refused. It skips the
+// functions without arguments, and vsockListen, vsockConnect and setClock, which may run only in a guest.
 import { readFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
@@ -13,7 +14,7 @@ if (!readFileSync("/proc/self/maps", "utf8").includes("libasan")) throw new Erro
 
 const detached = new Uint8Array(64);
 structuredClone(detached.buffer, { transfer: [detached.buffer] });
-/** No number here is a descriptor that this process has. */
+/** Invalid arguments. None of the numbers is a file descriptor that this process has open. */
 const wrong = fc.constantFrom(
   ...[undefined, null, true, "3", 3n, {}, [], Symbol(), -2, 0.5, NaN, Infinity, 2 ** 31, 2 ** 32, 2 ** 53, -(2 ** 63)],
   ...[detached, new ArrayBuffer(8), new DataView(new ArrayBuffer(8)), new Float64Array(2), new Uint32Array(1)],
@@ -24,7 +25,7 @@ const fd = fc.constantFrom(...OWN, 1_000_000, 2 ** 31 - 1);
 const stdio = fc.oneof(fc.constant(-1), fd);
 const small = fc.oneof(fc.nat(8), fc.nat(300));
 const size = fc.oneof(small, fc.constantFrom(65_535, 65_536));
-/** A view that ends where its allocation does, so that one byte too many is seen. */
+/** A view that ends where its allocation ends, so that AddressSanitizer sees an overrun of even one byte. */
 const bytes = fc.tuple(fc.nat(300), fc.nat(8)).map(([length, at]) => new Uint8Array(at + length).subarray(at));
 /** @param {string[]} words */
 const strings = (...words) =>
@@ -32,7 +33,7 @@ const strings = (...words) =>
     return new Uint8Array(Buffer.from(all.join("")));
   });
 const ids = fc.oneof(fc.constant(new Uint32Array()), fc.uint32Array({ maxLength: 5, max: 70_000 }));
-// 3 is lseek and 5 is fsync, which follow no pointer. There is no call 20.
+// File call 3 is lseek and 5 is fsync, which take no pointer. 20 is not a valid call.
 const fileCall = fc
   .tuple(fc.constantFrom(3, 5, 20, "3", null), fd, fc.array(fc.oneof(small, bytes, wrong), { maxLength: 5 }))
   .map(([number, first, rest]) => [number, first, ...rest]);
@@ -92,7 +93,7 @@ const anyCall = fc.oneof(
 /** @type {Record<string, { taken: number, refused: number }>} */
 const tally = {};
 
-/** Resolves when the call is over, and what it made is gone. */
+/** Makes one call, waits for it to finish, and releases the descriptors and processes that it created. */
 async function call(/** @type {string} */ name, /** @type {unknown[]} */ args) {
   const counts = tally[name] ?? { taken: 0, refused: 0 };
   tally[name] = counts;

@@ -1,5 +1,5 @@
-// Fails unless the checked-in code is what the buf template, the first argument, generates from proto/ now.
-// Further arguments name the generated folders, where the template's own hold other code too.
+// Fails unless the checked-in code equals what buf generates from proto/. The first argument is the buf template.
+// Further arguments name the folders to compare, for a template whose output folders also hold other code.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";

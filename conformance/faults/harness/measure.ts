@@ -53,7 +53,10 @@ await Promise.all(
 );
 console.log(`Caught ${caught} of ${chosen.length} (${Math.round((100 * caught) / chosen.length)}%).`);
 
-/** A case that fails in the whole run gets a second one alone, since the machine may be busy. */
+/**
+ * Finds the cases that pass on the unmodified backend. A case that fails is tried again alone, since the machine may be
+ * busy.
+ */
 async function findPassingCases(binary: string): Promise<CaseResult[]> {
   const passing: CaseResult[] = [];
   for (const first of (await runToEnd(suite, binary)).results) {

@@ -47,7 +47,10 @@ export async function runToEnd(suite: Suite, binary: string, names: string[] = [
   return JSON.parse(report);
 }
 
-/** It reads the progress, since a CLI from before `--bail` can be measured too. */
+/**
+ * Runs cases until one fails. It watches the progress lines instead of passing `--bail`, so that it can measure a build
+ * without that flag.
+ */
 export async function runToFirstFailure(suite: Suite, binary: string, names: string[]): Promise<Trial> {
   const trial: Trial = { judged: [] };
   const otherLines: string[] = [];

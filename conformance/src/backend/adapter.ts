@@ -1,3 +1,5 @@
+// An adapter connects the runner to one kind of tool: a backend of the protocol, a command prefix such as ssh,
+// qemu-guest-agent or sandboxd. It says which features the tool has, and opens a session for each case.
 import type { InfoResponse } from "@guestwire/protocol";
 import type { Journal } from "../journal/journal.ts";
 import type { Backend, Command, Need, SpawnCommand } from "./backend.ts";
@@ -6,17 +8,19 @@ import type { Connection, ConnectOptions, Wire } from "./connection.ts";
 
 /** A tool under test, as the runner sees it. */
 export interface Adapter {
-  /** For the reports. It may hold text from the guest. */
+  /** The tool's name in reports. It may hold text from the guest. */
   readonly name: string;
+  /** The features (see FEATURES) and the capabilities that the tool has. */
   readonly offers: ReadonlySet<string>;
-  /** What a backend of the protocol declared when the run began, and how it is called. */
+  /** Only for a backend of the protocol: its answer to Info when the run began, and the wire format in use. */
   readonly info?: InfoResponse;
   readonly wire?: Wire;
-  /** The tool's face for one case. `signal` ends every call made through it, and `journal` notes them. */
+  /** Opens a session for one case. `signal` aborts all of the session's calls, and `journal` records them. */
   open(signal: AbortSignal, journal?: Journal): Promise<Session>;
   close(): Promise<void>;
 }
 
+/** One case's access to the tool. `protocol` is set only for a backend of the protocol. */
 export interface Session {
   backend: Backend;
   protocol?: ProtocolSession;
@@ -36,9 +40,10 @@ export interface ProtocolSession {
   connect(options?: ConnectOptions): Connection;
 }
 
-/** The run could not begin or go on, which says nothing about any case. */
+/** The run could not begin or continue. This is not a verdict on any case. */
 export class SetupError extends Error {}
 
+/** The error that ends a case as unsupported because the tool lacks `need`. */
 export function lacking(need: Need): Unsupported {
   const feature = (FEATURES as Record<string, string>)[need];
   return new Unsupported(feature ? `cannot express ${feature}` : `does not declare "${need}"`);
@@ -55,7 +60,9 @@ const FIELD_NEEDS: [keyof SpawnCommand, Need][] = [
   ["terminal", "terminal"],
 ];
 
-/** A field that a tool would ignore must not pass for one that it honours. */
+/**
+ * Throws Unsupported if `command` sets a field that the tool lacks. Silently ignoring it could let a case pass wrongly.
+ */
 export function requireFields(command: Command, offers: ReadonlySet<string>): void {
   for (const [field, need] of FIELD_NEEDS) {
     const value = (command as SpawnCommand)[field];

@@ -1,6 +1,11 @@
+// The tool-neutral interface for running commands, which every adapter implements. Cases that use only this interface
+// can compare guestwire with tools that do not speak its protocol.
 import type { Capability, ErrorCodeName, ErrorFacts, Execution, StatusName } from "@guestwire/protocol";
 
-/** What a way of running commands can express. A backend of the protocol has them all. */
+/**
+ * The features that a tool may have, each with its description for reports. A backend of the protocol has them all,
+ * unless it declares only "oneshot".
+ */
 export const FEATURES = {
   protocol: "the guestwire protocol",
   stream: "output while the program runs",
@@ -22,7 +27,9 @@ export type Need = Feature | Capability;
 export type Bytes = string | Uint8Array;
 export type Scope = "process" | "process-group" | "tree";
 
-/** A field that an adapter cannot express makes the case unsupported, whether or not the case lists the need. */
+/**
+ * A command to run. Setting a field that the tool lacks makes the case unsupported, even if `needs` does not list it.
+ */
 export interface Command {
   command: string;
   args?: string[];
@@ -70,7 +77,7 @@ export interface Running {
   readonly id: string;
   /** The next piece of output, or undefined at its end. */
   read(): Promise<Chunk | undefined>;
-  /** Has `listener` told of each piece of output as it is read. */
+  /** Calls `listener` with each piece of output as it is read. */
   onOutput(listener: (chunk: Chunk) => void): void;
   /** Reads until stdout holds `text`, and returns all of stdout so far. */
   readUntil(text: string): Promise<string>;
@@ -87,7 +94,7 @@ export interface Running {
   hangUp(): Promise<void>;
 }
 
-/** One way of running commands in a guest. Both calls reject with a BackendError if it refuses. */
+/** Runs commands in a guest. Both methods reject with a BackendError if the tool refuses the command. */
 export interface Backend {
   exec(command: ExecCommand): Promise<Result>;
   spawn(command: SpawnCommand): Promise<Running>;
@@ -110,5 +117,5 @@ export class BackendError extends Error {
 /** Ends a case as unsupported. */
 export class Unsupported extends Error {}
 
-/** The case cannot be tried with this guest or set-up, though its rules may bind the backend. */
+/** Ends a case as unsupported because of the guest or the set-up. The case's rules may still apply to the backend. */
 export class Untestable extends Unsupported {}

@@ -1,3 +1,5 @@
+// The adapter for `--via` and `--via-shell`: it runs each command by appending it to a host command, such as `ssh
+// host`.
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import { startHostProcess } from "../host-process.ts";
@@ -13,12 +15,13 @@ import {
   type SpawnCommand,
   Unsupported,
 } from "./backend.ts";
-import { running } from "./running.ts";
+import { execBySpawn, running } from "./running.ts";
 
-// A prefix has pipes and one exit code. A signal or a failed start is only a number there, so neither is judged.
+// A prefix command gives only pipes and an exit code. A signal or a failed start looks like any other code, so neither
+// can be checked.
 const OFFERS: ReadonlySet<string> = new Set<Need>(["stream", "live-input"]);
 
-/** With `quote`, the command goes as one word that a remote shell parses, which is what ssh takes. */
+/** With `quote`, the command is passed as a single argument for a remote shell to parse, as ssh expects. */
 export function commandPrefixAdapter(prefix: string, quote: boolean): Adapter {
   const words = ({ command, args = [] }: SpawnCommand): string[] =>
     quote ? [`exec ${[command, ...args].map(shellQuote).join(" ")}`] : [command, ...args];
@@ -33,12 +36,7 @@ export function commandPrefixAdapter(prefix: string, quote: boolean): Adapter {
         await once(child, "spawn");
         return watch(child);
       };
-      const exec: Backend["exec"] = async ({ stdin = "", ...command }) => {
-        const child = await spawn({ ...command, openStdin: true });
-        const [result] = await Promise.all([child.finish(), child.write(stdin).then(child.endInput)]);
-        return result;
-      };
-      return { backend: { spawn, exec } };
+      return { backend: { spawn, exec: (command) => execBySpawn(spawn, command) } };
     },
     async close() {},
   };

@@ -15,3 +15,9 @@ export function fromRpcError(error: unknown): unknown {
   );
   return Object.assign(converted, { cause: error });
 }
+
+/** For a proxy: rethrows an upstream error without its response headers, which the proxy must not send as its own. */
+export function rethrowToCaller(error: unknown): never {
+  const { rawMessage, code, details } = ConnectError.from(error);
+  throw Object.assign(new ConnectError(rawMessage, code), { details });
+}

@@ -1,3 +1,5 @@
+// Implements the tool-neutral Backend interface with the generated ProcessService client. It uses only the core of the
+// protocol: Exec for `exec`, and Stream with unary calls (WriteInput, Ack, Signal, Cancel, Resize) for `spawn`.
 import type { Client } from "@connectrpc/connect";
 import {
   AckMode,
@@ -25,7 +27,6 @@ const SCOPES: Record<Scope, SignalScope> = {
   tree: SignalScope.TREE,
 };
 
-/** The backend interface on the core of the protocol: Exec, and Stream with unary calls beside it. */
 export function generatedClientBackend(client: ProcessClient, offers: ReadonlySet<string>, id: () => string): Backend {
   return {
     async exec({ stdin = "", maxOutputBytes, ...command }) {
@@ -81,7 +82,10 @@ async function spawn(client: ProcessClient, command: SpawnCommand, id: string): 
   });
 }
 
-/** Acknowledges only what the case has pulled, with one Ack in flight at a time. */
+/**
+ * Yields a stream's output and checks its cursors. It acknowledges only output that the case has read, so a case that
+ * stops reading causes backpressure. At most one Ack is in flight.
+ */
 async function* readLog(
   events: AsyncIterator<Event>,
   ack: (cursor: bigint) => Promise<unknown>,

@@ -12,7 +12,10 @@ import { type SandboxdOptions, sandboxdAdapter } from "./sandboxd.ts";
 export type BackendOptions =
   ProtocolOptions | { via: string } | { viaShell: string } | { qga: string } | SandboxdOptions;
 
-/** `scratch` is where in the guest the cases will work. `signal` fires when the run is over. */
+/**
+ * Opens the adapter that `options` selects. `scratch` is the guest folder in which cases work. `signal` fires when the
+ * run ends.
+ */
 export async function openAdapter(options: BackendOptions, scratch: string, signal: AbortSignal): Promise<Adapter> {
   if ("via" in options) return withJournal(commandPrefixAdapter(options.via, false));
   if ("viaShell" in options) return withJournal(commandPrefixAdapter(options.viaShell, true));
@@ -21,7 +24,7 @@ export async function openAdapter(options: BackendOptions, scratch: string, sign
   return protocolAdapter(options, signal);
 }
 
-/** Another tool's journal has the commands and their results, and not the tool's own messages. */
+/** Records commands and their results for a tool whose own messages the suite cannot see. */
 function withJournal(adapter: Adapter): Adapter {
   return {
     ...adapter,

@@ -1,3 +1,5 @@
+// The adapter for a backend of the guestwire protocol. It calls Info once to learn the backend's capabilities and a
+// wire format that works, and then gives each case its own connection where the backend allows that.
 import { randomUUID } from "node:crypto";
 import { createClient } from "@connectrpc/connect";
 import { type Capability, type InfoResponse, ProcessService, SystemService } from "@guestwire/protocol";
@@ -10,7 +12,7 @@ import { BackendError, FEATURES, type Unsupported } from "./backend.ts";
 import type { Connection, ConnectOptions, Wire } from "./connection.ts";
 import { fromRpcError } from "./errors.ts";
 import { generatedClientBackend } from "./generated-client.ts";
-import { bindTransport, type Line, openLine } from "./transport.ts";
+import { bindTransport, type Channel, openChannel } from "./transport.ts";
 
 export interface ProtocolOptions {
   target: string;
@@ -19,32 +21,32 @@ export interface ProtocolOptions {
   wire?: Partial<Wire>;
 }
 
-interface Greeting {
-  line: Line;
+interface FirstContact {
+  channel: Channel;
   wire: Wire;
   info: InfoResponse;
 }
 
-/** What the greeting has settled for every session. */
-interface Known extends ProtocolOptions {
+/** What the first Info call established, which every session uses. */
+interface SessionOptions extends ProtocolOptions {
   wire: Wire;
   offers: ReadonlySet<string>;
-  /** The one connection, if no other can be made. */
-  shared: Line | undefined;
+  /** The connection that all cases share, if a second connection might reach a different backend. */
+  shared: Channel | undefined;
   oneshot: boolean;
 }
 
 /** `run` fires when the run is over. */
 export async function protocolAdapter(options: ProtocolOptions, run: AbortSignal): Promise<Adapter> {
-  const { line, wire, info } = await greet(options, run);
+  const { channel, wire, info } = await callInfo(options, run);
   const offers = new Set([...Object.keys(FEATURES), ...info.capabilities]);
   if (isOneshot(info)) for (const feature of FEATURES_BEYOND_ONESHOT) offers.delete(feature);
   const undeclared = wireCapabilities(wire).find((capability) => !offers.has(capability));
   if (undeclared) throw new SetupError(`the backend does not declare "${undeclared}": choose another wire format`);
-  // A backend without "resume" may be private to its connection, so all cases share the first.
-  const shared = offers.has("resume") ? undefined : line;
+  // A backend without "resume" may exist for one connection only, so all cases share the first connection.
+  const shared = offers.has("resume") ? undefined : channel;
   if (shared) shared.neverRedial();
-  else await line.close();
+  else await channel.close();
   return {
     name: `${info.name} ${info.version}`,
     offers,
@@ -52,19 +54,23 @@ export async function protocolAdapter(options: ProtocolOptions, run: AbortSignal
     wire,
     open: (signal, journal) =>
       openSession({ ...options, wire, offers, shared, oneshot: isOneshot(info) }, signal, journal),
-    close: () => line.close(),
+    close: () => channel.close(),
   };
 }
 
-async function greet({ target, token, wire: chosen }: ProtocolOptions, signal: AbortSignal): Promise<Greeting> {
-  const attempt = async (http: Wire["http"]): Promise<Greeting> => {
+/**
+ * Calls Info. For a URL with no chosen HTTP version it tries HTTP/2 and then HTTP/1.1. If both fail, it throws the
+ * HTTP/1.1 error only if that is a typed answer from the backend.
+ */
+async function callInfo({ target, token, wire: chosen }: ProtocolOptions, signal: AbortSignal): Promise<FirstContact> {
+  const attempt = async (http: Wire["http"]): Promise<FirstContact> => {
     const wire: Wire = { protocol: chosen?.protocol ?? "connect", encoding: chosen?.encoding ?? "binary", http };
-    const line = openLine(target, wire);
-    signal.addEventListener("abort", () => void line.close());
+    const channel = openChannel(target, wire);
+    signal.addEventListener("abort", () => void channel.close());
     return {
-      line,
+      channel,
       wire,
-      info: await createClient(SystemService, bindTransport(line.transport, token, signal)).info({}),
+      info: await createClient(SystemService, bindTransport(channel.transport, token, signal)).info({}),
     };
   };
   if (chosen?.http || chosen?.protocol === "frames" || parseTarget(target).kind !== "http")
@@ -86,7 +92,7 @@ function wireCapabilities({ protocol, encoding, http }: Wire): Capability[] {
 }
 
 async function openSession(
-  { target, token, wire, offers, shared, oneshot }: Known,
+  { target, token, wire, offers, shared, oneshot }: SessionOptions,
   signal: AbortSignal,
   journal: Journal | undefined,
 ): Promise<Session> {
@@ -96,8 +102,8 @@ async function openSession(
     ids.add(made);
     return made;
   };
-  const over = (line: Line, bearer: string | undefined): Connection => {
-    let transport = bindTransport(line.transport, bearer, signal);
+  const over = (channel: Channel, bearer: string | undefined): Connection => {
+    let transport = bindTransport(channel.transport, bearer, signal);
     if (journal) transport = journalTransport(transport, journal);
     if (oneshot) transport = oneshotTransport(transport, offers, (refusal) => refusals.push(refusal));
     const process = createClient(ProcessService, transport);
@@ -107,14 +113,14 @@ async function openSession(
       system: createClient(SystemService, transport),
       transport,
       backend,
-      close: () => void line.close(),
+      close: () => void channel.close(),
     };
   };
   const connect = (options: ConnectOptions = {}): Connection => {
     signal.throwIfAborted();
-    const line = openLine(options.target ?? target, { ...wire, ...options.wire });
-    signal.addEventListener("abort", () => void line.close());
-    return over(line, options.token === null ? undefined : (options.token ?? token));
+    const channel = openChannel(options.target ?? target, { ...wire, ...options.wire });
+    signal.addEventListener("abort", () => void channel.close());
+    return over(channel, options.token === null ? undefined : (options.token ?? token));
   };
   const connection = shared ? over(shared, token) : connect();
   const info = await connection.system.info({});

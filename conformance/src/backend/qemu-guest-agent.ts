@@ -1,3 +1,5 @@
+// The adapter for `--qga`: it runs commands through qemu-guest-agent's line-based JSON protocol, and polls for their
+// end.
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:net";
@@ -7,11 +9,14 @@ import { type Adapter, lacking, requireFields } from "./adapter.ts";
 import { BackendError, type ExecCommand, type Need, type Result, Unsupported } from "./backend.ts";
 
 const OFFERS: ReadonlySet<string> = new Set<Need>(["exit-signal", "start-error", "env"]);
-// Its reply holds 16 MiB of each stream at most, and its JSON parser takes a token of 64 MiB. Both are base64.
+// qemu-guest-agent returns at most 16 MiB of each output stream, and its JSON parser accepts a token of up to 64 MiB.
+// The limits below allow for base64 in both directions.
 const MAX_REPLY_BYTES = 64 << 20;
 const MAX_INPUT_BYTES = 47 << 20;
 const MAX_POLL_MS = 100;
-/** No JSON holds this byte, so it resets the agent's parser and marks where our replies begin. */
+/**
+ * This byte is never valid in JSON. Sending it resets the agent's parser, and the agent sends it before the sync reply.
+ */
 const SENTINEL = 0xff;
 
 type Ask = <T>(execute: string, args?: object) => Promise<T>;
@@ -46,7 +51,7 @@ export async function qemuGuestAgentAdapter(path: string, signal: AbortSignal): 
   socket.write(`${JSON.stringify({ execute: "guest-sync-delimited", arguments: { id } })}\n`);
   for (let line = await nextLine(); !(line.includes(SENTINEL) && line.includes(String(id))); ) line = await nextLine();
 
-  // It answers in order, and a generator serves its callers in order.
+  // Concurrent requests need no ids: the agent answers in order, and the generator hands out lines in the order asked.
   const ask: Ask = async (execute, args) => {
     socket.write(`${JSON.stringify({ execute, arguments: args })}\n`);
     const reply = JSON.parse(String(await nextLine()));

@@ -1,7 +1,10 @@
 import { fail, show } from "../run/assertions.ts";
-import type { Chunk, Ending, Result, Running } from "./backend.ts";
+import type { Backend, Chunk, Ending, ExecCommand, Result, Running } from "./backend.ts";
 
-/** More than any case expects, so that a backend with endless output cannot exhaust the runner. */
+/**
+ * The most output that the runner keeps of one program. No case expects as much, and endless output cannot exhaust
+ * memory.
+ */
 export const MAX_KEPT_BYTES = 512 << 20;
 
 export type Controls = Omit<Running, "read" | "onOutput" | "readUntil" | "finish">;
@@ -50,4 +53,11 @@ export function running(source: AsyncIterator<Chunk, Ending>, controls: Controls
       return { ...(ending as Ending), stdout: Buffer.concat(kept.stdout), stderr: Buffer.concat(kept.stderr) };
     },
   };
+}
+
+/** Implements `exec` for a tool that can only spawn. It writes the input while it reads the output, so neither blocks. */
+export async function execBySpawn(spawn: Backend["spawn"], { stdin = "", ...command }: ExecCommand): Promise<Result> {
+  const child = await spawn({ ...command, openStdin: true });
+  const [result] = await Promise.all([child.finish(), child.write(stdin).then(child.endInput)]);
+  return result;
 }

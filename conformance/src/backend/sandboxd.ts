@@ -1,4 +1,4 @@
-// Kubernetes' sandboxd, through its gRPC ProcessService.
+// The adapter for `--sandboxd`: it runs commands through the gRPC ProcessService of Kubernetes' sandboxd.
 import { posix } from "node:path";
 import { Code, ConnectError, createClient } from "@connectrpc/connect";
 import { signalNumber } from "@guestwire/protocol";
@@ -20,27 +20,28 @@ import {
   Unsupported,
 } from "./backend.ts";
 import { fromRpcError } from "./errors.ts";
-import { running } from "./running.ts";
+import { execBySpawn, running } from "./running.ts";
 import { type Event, type SandboxdClient, sandboxdService, TIME_LIMIT_EXCEEDED } from "./sandboxd-schema.ts";
-import { bindTransport, openLine } from "./transport.ts";
+import { bindTransport, openChannel } from "./transport.ts";
 
 export interface SandboxdOptions {
-  /** Its gRPC address: HOST:PORT, or a URL. */
+  /** sandboxd's gRPC address: HOST:PORT, or a URL. */
   sandboxd: string;
   token?: string;
 }
 
-// It reports a signal as the code 128 + n. Closing a stream kills the program, but then no ending comes: so no "cancel".
+// "exit-signal" is missing because sandboxd reports a signal as the code 128 + n. "cancel" is missing because the only
+// way to stop a program is to close its stream, and then no ending arrives.
 const OFFERS: Need[] = ["stream", "live-input", "start-error", "env", "timeout", "signal", "terminal"];
 const SIGNALS = [2, 9, 15];
 const WRITE_BYTES = 256 << 10;
-/** The statuses with which it refuses a program or a working directory. */
+/** The statuses with which sandboxd refuses a program or a working directory. */
 const START_FAILURES = [Code.NotFound, Code.PermissionDenied, Code.InvalidArgument];
 
 interface Peer {
   client: SandboxdClient;
   offers: ReadonlySet<string>;
-  /** It starts programs here by default, and in no folder outside this one. */
+  /** sandboxd's root folder. Programs start here by default, and cannot start outside it. */
   root: string;
 }
 
@@ -56,9 +57,9 @@ export async function sandboxdAdapter(
   let root = "/";
   const open: Adapter["open"] = async (signal) => {
     signal.throwIfAborted();
-    const line = openLine(url, { protocol: "grpc", encoding: "binary", http: "2" });
-    signal.addEventListener("abort", () => void line.close());
-    const client = createClient(service, bindTransport(line.transport, token, signal));
+    const channel = openChannel(url, { protocol: "grpc", encoding: "binary", http: "2" });
+    signal.addEventListener("abort", () => void channel.close());
+    const client = createClient(service, bindTransport(channel.transport, token, signal));
     return { backend: backendOn({ client: client as unknown as SandboxdClient, offers, root }) };
   };
   const { stdout } = await (await open(run)).backend.exec({ command: "/bin/sh", args: ["-c", "pwd -P"] });
@@ -70,13 +71,11 @@ export async function sandboxdAdapter(
 function backendOn(peer: Peer): Backend {
   return {
     spawn: (command) => spawn(peer, command),
-    // Of its three ways to run a program only Start takes input, and only Start leaves a background child alone.
+    // sandboxd has three calls that run a program. Only Start takes input and leaves a background child running, so
+    // Start is used unless there is a deadline.
     async exec(request) {
       if (request.timeoutMs !== undefined) return executeWithLimit(peer, request, request.timeoutMs);
-      const { stdin = "", ...command } = request;
-      const child = await spawn(peer, { ...command, openStdin: true });
-      const [result] = await Promise.all([child.finish(), child.write(stdin).then(child.endInput)]);
-      return result;
+      return execBySpawn((command) => spawn(peer, command), request);
     },
   };
 }
@@ -166,7 +165,7 @@ function succeeds(call: Promise<unknown>, ...expected: Code[]): Promise<boolean>
 function refusal(thrown: unknown): never {
   const { code, rawMessage } = ConnectError.from(thrown);
   if (code === Code.ResourceExhausted) throw new Unsupported("cannot carry a request of this size, and says so");
-  // Internal is also its status for what goes wrong later, and only the message tells the two apart.
+  // sandboxd uses the status Internal both for a failed start and for later errors. Only the message tells them apart.
   if (!START_FAILURES.includes(code) && !/^(cwd:|failed to (start|execute) command)/.test(rawMessage)) rethrow(thrown);
   throw new BackendError(rawMessage, "START_FAILED");
 }

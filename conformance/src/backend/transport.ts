@@ -1,3 +1,4 @@
+// Opens a connection to a backend in exactly the wire format that the run asks for.
 import * as http from "node:http";
 import * as https from "node:https";
 import { Socket } from "node:net";
@@ -7,22 +8,23 @@ import { dial, parseTarget, SessionManager, type Target, TargetTransport } from 
 import { SetupError } from "./adapter.ts";
 import type { Wire } from "./connection.ts";
 
-// The largest Exec result, as base64 in JSON, with room to spare.
+// Large enough for the largest Exec result, even as base64 in JSON.
 const READ_MAX_BYTES = 256 << 20;
-// A case has its own time limit, and some stall a stream on purpose.
+// Disables the detection of silent connections. Each case has its own time limit, and some stall a stream on purpose.
 const NEVER_MS = 2 ** 30;
 
-export interface Line {
+/** A transport together with the connections under it. */
+export interface Channel {
   transport: Transport;
-  /** Where a second dial would reach a second backend, a lost connection must stay lost. */
+  /** Disables reconnecting. Use it when a second connection would reach a different backend. */
   neverRedial(): void;
   close(): Promise<void>;
 }
 
-/** Frames, or one of Connect's own transports, over any kind of target. It never falls back to another wire. */
-export function openLine(address: string, wire: Wire): Line {
+/** Opens frames or one of Connect's transports over any kind of target. It never falls back to another wire format. */
+export function openChannel(address: string, wire: Wire): Channel {
   const target = parseTarget(address);
-  if (wire.protocol === "frames") return framesLine(target, wire);
+  if (wire.protocol === "frames") return framesChannel(target, wire);
   const sessionManager = new SessionManager(target, { silenceMs: NEVER_MS });
   const { baseUrl } = sessionManager;
   const common = { baseUrl, useBinaryFormat: wire.encoding === "binary", readMaxBytes: READ_MAX_BYTES };
@@ -46,7 +48,7 @@ export function openLine(address: string, wire: Wire): Line {
   };
 }
 
-function framesLine(target: Target, { encoding, http }: Wire): Line {
+function framesChannel(target: Target, { encoding, http }: Wire): Channel {
   if (encoding !== "binary" || http !== "2") {
     throw new SetupError("frames are binary and use no HTTP: leave out the encoding and the HTTP version");
   }
@@ -63,7 +65,7 @@ function framesLine(target: Target, { encoding, http }: Wire): Line {
 function http1Agent(target: Target): http.Agent {
   const options = { keepAlive: true };
   if (target.kind === "http") return target.tls ? new https.Agent(options) : new http.Agent(options);
-  // A pipe to a program lacks what node:http and connect-node expect of a socket.
+  // node:http and connect-node expect these members of a socket, and a pipe to a program lacks them.
   const socketLike = { readyState: "open", setKeepAlive() {}, setNoDelay() {}, setTimeout() {} };
   return Object.assign(new http.Agent(options), {
     createConnection(_options: unknown, done: (error: unknown, connection?: unknown) => void): void {
@@ -72,7 +74,7 @@ function http1Agent(target: Target): http.Agent {
   });
 }
 
-/** Makes every call carry `token` and end with `life`. */
+/** Wraps a transport so that every call carries `token` and is aborted when `life` fires. */
 export function bindTransport(transport: Transport, token: string | undefined, life: AbortSignal): Transport {
   const either = (signal?: AbortSignal): AbortSignal => (signal ? AbortSignal.any([life, signal]) : life);
   const withToken = (given: ConstructorParameters<typeof Headers>[0]): Headers => {

@@ -9,7 +9,7 @@ export interface Fault extends Tampering {
   caughtBy: string;
 }
 
-/** A fault that stands in for some methods. */
+/** Builds a fault that replaces some methods. */
 export function faultOf(name: string, caughtBy: string, methods: Replacements): Fault {
   return { name, caughtBy, methods };
 }

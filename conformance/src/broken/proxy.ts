@@ -1,3 +1,5 @@
+// A proxy that turns a correct backend into a faulty one. The files beside it each describe faults, and name the case
+// that must catch each. The tests run that case through this proxy and expect it to fail.
 import { createServer } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, type HandlerContext, type MethodImpl } from "@connectrpc/connect";
@@ -27,7 +29,8 @@ import {
   WatchService,
   type WriteInputRequest,
 } from "@guestwire/protocol";
-import { openLine } from "../backend/transport.ts";
+import { rethrowToCaller } from "../backend/errors.ts";
+import { openChannel } from "../backend/transport.ts";
 import { type Listener, listenFor } from "../relay/listen.ts";
 import { type Methods, type Replacements, replacing } from "./replacing.ts";
 
@@ -35,7 +38,7 @@ const FRAMES = "wire.frames";
 
 export type RealBackend = Client<typeof ProcessService>;
 
-/** The places where a proxy can go wrong. Those that return nothing change their argument. */
+/** The hooks with which a fault changes the traffic. A hook that returns nothing changes its argument in place. */
 export interface Tampering {
   /** Each request of Exec, Spawn, or a Stream that starts. */
   start?(request: ExecRequest | SpawnRequest): void;
@@ -55,17 +58,17 @@ export interface Tampering {
   cancel?(request: CancelRequest, real: RealBackend): Promise<Pick<CancelResponse, "record">>;
   /** Replaces an error of Exec, by throwing another or by returning an answer. */
   execError?(error: ConnectError): ExecResponse;
-  /** Replaces any methods, behind the places above. */
+  /** Replaces whole methods. The hooks above still apply around the replacements. */
   methods?: Replacements;
 }
 
 /**
- * Forwards every call but Confirm and Shutdown to `upstream`: faithfully, but for `tampering`. It speaks
- * only HTTP/2, so its Info does not declare frames.
+ * Forwards every call except Confirm and Shutdown to `upstream`, changed only by `tampering`. The proxy speaks only
+ * HTTP/2, so it removes frames from Info's capabilities.
  */
 export async function startProxy(upstream: string, tampering: Tampering): Promise<Listener> {
-  const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
-  const real = replacing(line.transport, tampering.methods);
+  const channel = openChannel(upstream, { protocol: "connect", encoding: "binary", http: "2" });
+  const real = replacing(channel.transport, tampering.methods);
 
   const start = (request: ExecRequest | SpawnRequest): void => {
     tampering.start?.(request);
@@ -82,7 +85,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     ) =>
     async (request: Request, { signal }: HandlerContext): Promise<Response> => {
       tamper?.(request);
-      const response = await call(request, { signal }).catch(rethrow);
+      const response = await call(request, { signal }).catch(rethrowToCaller);
       if ("record" in response && response.record) tampering.record?.(response.record as Execution);
       tamperWithAnswer?.(response);
       return response;
@@ -98,7 +101,7 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
         yield event;
       }
     } catch (error) {
-      rethrow(error);
+      rethrowToCaller(error);
     }
   }
 
@@ -147,26 +150,20 @@ export async function startProxy(upstream: string, tampering: Tampering): Promis
     socket.allowHalfOpen = false;
     server.emit("connection", socket);
   });
-  return { target: listener.target, close: () => line.close().then(listener.close) };
+  return { target: listener.target, close: () => channel.close().then(listener.close) };
 }
 
-/** The handler of a method that has no place of its own in `Tampering`. */
+/** The handler for a method that has no hook in `Tampering`. */
 function passOn({ localName, methodKind }: DescMethod, real: Methods): MethodImpl<DescMethod> {
   const call = real[localName as keyof Methods] as (request: unknown, options: object) => unknown;
   if (methodKind === "unary")
     return ((request: unknown, { signal }: HandlerContext) =>
-      (call(request, { signal }) as Promise<object>).catch(rethrow)) as never;
+      (call(request, { signal }) as Promise<object>).catch(rethrowToCaller)) as never;
   return async function* (request: unknown, { signal }: HandlerContext) {
     try {
       yield* call(request, { signal }) as AsyncIterable<object>;
     } catch (error) {
-      rethrow(error);
+      rethrowToCaller(error);
     }
   } as never;
-}
-
-/** A received error holds its response's headers, which must not be sent on as ours. */
-function rethrow(error: unknown): never {
-  const { rawMessage, code, details } = ConnectError.from(error);
-  throw Object.assign(new ConnectError(rawMessage, code), { details });
 }

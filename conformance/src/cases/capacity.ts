@@ -5,7 +5,7 @@ import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
 import { sharesItsBackend } from "./support/connections.ts";
-import { crowdOut, needFewRecords } from "./support/crowding.ts";
+import { needSmallRecordLimit, overflowRecords } from "./support/crowding.ts";
 import { lookUntil } from "./support/looking.ts";
 import { namingCalls } from "./support/naming-calls.ts";
 import { COUNT, fourAtATime, MiB, range, runs, SLEEP } from "./support/programs.ts";
@@ -113,7 +113,7 @@ export const capacity: Case[] = [
     exclusive: true,
     timeoutMs: 120_000,
     async run(t) {
-      needFewRecords(t);
+      needSmallRecordLimit(t);
       const active = await spawnOwned(t, { ...t.sh(`exec ${SLEEP}`), neverAbandon: true });
       const unread = await spawnOwned(t, { ...t.sh("echo unread >&2"), neverAbandon: true });
       await finalRecord(t, unread.id);
@@ -127,7 +127,7 @@ export const capacity: Case[] = [
       await t.process.cancel({ id: barred });
       await execute(t, oldest);
 
-      const crowd = await crowdOut(t);
+      const crowd = await overflowRecords(t);
       await t.rejects("the oldest delivered Exec, repeated", t.process.exec(oldest), "EXPIRED");
       await t.rejects("the oldest delivered Stream, repeated", start(t, streamed), "EXPIRED");
       for (const [method, call] of namingCalls(t, { id: oldest.id }))
@@ -162,7 +162,7 @@ export const capacity: Case[] = [
     exclusive: true,
     timeoutMs: 120_000,
     async run(t) {
-      const { maxFinished } = needFewRecords(t);
+      const { maxFinished } = needSmallRecordLimit(t);
       const ids: string[] = [];
       const read = async (id: string): Promise<void> => {
         const reader = await follow(t, id, { ownerKey: OWNER });

@@ -14,6 +14,7 @@ import {
 } from "@guestwire/protocol";
 import type { Need } from "../backend/backend.ts";
 import type { Case } from "../case.ts";
+import { casesIn } from "../case.ts";
 import { CREDIT, DATA, END, encode, frame, MAX_OPEN_BYTES, OPEN, PING, RESET, uint32 } from "../frames/bytes.ts";
 import {
   answerOf,
@@ -37,9 +38,7 @@ import { code, finalRecord, recordOf } from "./support/records.ts";
 
 const MAX_UINT32 = 2 ** 32 - 1;
 
-function frameCase(name: string, rules: string[], run: Case["run"]): Case {
-  return { name: `frames/${name}`, rules, needs: NEEDS, run };
-}
+const frameCase = casesIn("frames", NEEDS);
 
 export const frameBounds: Case[] = [
   frameCase("every-service", ["21.1"], async (t) => {

@@ -1,7 +1,7 @@
 import type { Command } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
-import { doOddJobs } from "./support/odd-jobs.ts";
 import { fourAtATime, repeats, SLEEP } from "./support/programs.ts";
+import { exerciseRarePaths } from "./support/rare-paths.ts";
 import { execute, streamedWays } from "./support/ways.ts";
 
 const TERMINAL = { cols: 80, rows: 24 };
@@ -107,7 +107,7 @@ export const hygiene: Case[] = [
     rules: ["3.7", "3.8"],
     needs: ["protocol"],
     async run(t) {
-      await doOddJobs(t);
+      await exerciseRarePaths(t);
       t.equal("the open descriptors of a later program", await t.run("ls /proc/$$/fd; :"), "0\n1\n2\n");
       const { stdout } = await execute(t, { command: "cat", args: ["/proc/self/status"] });
       t.match("the blocked and ignored signals of a later program", signalMasks(String(stdout)), NO_SIGNALS);
@@ -124,7 +124,7 @@ export const hygiene: Case[] = [
       const first = await t.run("umask");
       t.equal(`the owner's part of the umask ${first.trim()}`, Number.parseInt(first, 8) & 0o700, 0);
       await t.run("umask 027; umask 777");
-      await doOddJobs(t);
+      await exerciseRarePaths(t);
       for (const { what, stdout } of await inEverySetting(t, t.sh("umask"))) {
         t.equal(`the umask by ${what}, against the first`, stdout, first);
       }

@@ -1,3 +1,6 @@
+// The list of all backend cases. To understand a failing case, search this folder for the last part of its name, and
+// read the rules that it cites in docs/specification.md. ../case.ts describes the context `t`, and support/ holds the
+// shell fragments and helpers that cases share.
 import type { Case } from "../case.ts";
 import { abandon } from "./abandon.ts";
 import { access } from "./access.ts";
@@ -99,7 +102,7 @@ import { wire } from "./wire.ts";
 
 /** The suite, in the order of docs/specification.md. */
 export const cases: Case[] = [
-  // These mostly sleep, so they begin first.
+  // These cases mostly sleep, so they start first.
   ...longCalls,
   ...wire,
   ...malformed,

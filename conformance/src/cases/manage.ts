@@ -4,7 +4,7 @@ import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { environment } from "./start.ts";
-import { putBack, useWorkspace } from "./support/defaults.ts";
+import { restoreDefaults, useWorkspace } from "./support/defaults.ts";
 import { filesOn } from "./support/files.ts";
 import { relativePath } from "./support/paths.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
@@ -54,7 +54,7 @@ export const manage: Case[] = [
     async run(t) {
       t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
       const env = { [A]: "1" };
-      t.defer(() => putBack(t));
+      t.defer(() => restoreDefaults(t));
       const workspace = relativePath(t, "workspace");
       // A token that was set by mistake must not lock the user out. One that the backend did not have cannot be taken away.
       const token = t.token === undefined ? undefined : randomUUID();
@@ -161,7 +161,7 @@ export const manage: Case[] = [
     needs: ["defaults"],
     exclusive: true,
     async run(t) {
-      t.defer(() => putBack(t));
+      t.defer(() => restoreDefaults(t));
       const workspace = `${t.dir}/new/workspace`;
       await useWorkspace(t, workspace);
       if (!t.has("files")) return;
@@ -176,7 +176,7 @@ export const manage: Case[] = [
     exclusive: true,
     async run(t) {
       const { name, uid } = await account(t);
-      t.defer(() => putBack(t));
+      t.defer(() => restoreDefaults(t));
       // A backend may give its workspace to the default user, and that must not be the real one.
       await useWorkspace(t, `${t.dir}/workspace`);
       t.like("the answer", await t.system.setDefaults({ user: name }), { defaults: { user: name } });
@@ -194,7 +194,7 @@ export const manage: Case[] = [
     needs: ["defaults"],
     exclusive: true,
     async run(t) {
-      t.defer(() => putBack(t));
+      t.defer(() => restoreDefaults(t));
       t.defer(() => t.system.setDefaults({ unsetEnv: [A] }));
       const script = `printf '[%s]' "$${A}"`;
       const earlier = await start(t, t.sh(`${GATE}; ${script}`));

@@ -2,6 +2,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { AfterExit, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
+import { casesIn } from "../case.ts";
 import { idOf, newName } from "./support/execution-names.ts";
 import { namingCalls } from "./support/naming-calls.ts";
 import { COUNT, GATE, IDLE, longGrace, openGate, range, runs, SLEEP } from "./support/programs.ts";
@@ -11,9 +12,7 @@ import { execute, waysToStart } from "./support/ways.ts";
 
 const TAKEN = { code: "ALREADY_EXISTS", field: "name" } as const;
 
-function nameCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `names/${name}`, rules, needs: ["names", ...needs], run };
-}
+const nameCase = casesIn("names", ["names"]);
 
 const runAs = (t: Context, name: string) => execute(t, { command: "true", name });
 

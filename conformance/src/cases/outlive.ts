@@ -4,7 +4,7 @@ import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
 import { environment } from "./start.ts";
-import { crash, outliveCase, repeated, servingProcess, UNTIL_THE_DEATH } from "./support/crash.ts";
+import { crash, outliveCase, repeated, servingProcess, UNTIL_PROCESS_ENDS } from "./support/crash.ts";
 import { expectContent, expectNames, filesOn } from "./support/files.ts";
 import { COUNT, GATE, gone, IDLE, lineIn, MiB, meanwhile, openGate, range, runs, SLEEP } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
@@ -88,7 +88,8 @@ export const outlive: Case[] = [
   }),
   outliveCase("exit-in-between", ["20.4", "20.3"], async (t) => {
     const { pid } = await servingProcess(t);
-    const ending = (line: string) => start(t, t.sh(`${UNTIL_THE_DEATH}; echo out; echo err >&2; ${line}`, String(pid)));
+    const ending = (line: string) =>
+      start(t, t.sh(`${UNTIL_PROCESS_ENDS}; echo out; echo err >&2; ${line}`, String(pid)));
     const programs = [
       { first: await ending("exit 143"), exit: code(143) },
       { first: await ending("kill -TERM $$"), exit: signal(15) },

@@ -4,7 +4,7 @@ import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
 import { show } from "../run/assertions.ts";
 import { sharesItsBackend } from "./support/connections.ts";
-import { crowdOut, needFewRecords } from "./support/crowding.ts";
+import { needSmallRecordLimit, overflowRecords } from "./support/crowding.ts";
 import { lookUntil } from "./support/looking.ts";
 import { COUNT, fourAtATime, GATE, KiB, meanwhile, openGate, range, runs } from "./support/programs.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
@@ -58,7 +58,7 @@ export const remembering: Case[] = [
     timeoutMs: 120_000,
     async run(t) {
       if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
-      needFewRecords(t);
+      needSmallRecordLimit(t);
       const relay = await t.relay();
       const { process } = t.connect({ target: relay.target });
       const exec = { ...t.sh(`${COUNT}; ${GATE}; echo out; exit 3`), id: t.id() };
@@ -69,7 +69,7 @@ export const remembering: Case[] = [
       await openGate(t);
       await t.run(": > go");
       await Promise.all([finalRecord(t, exec.id), finalRecord(t, silent.id)]);
-      await crowdOut(t);
+      await overflowRecords(t);
       if (t.has("resume")) relay.cut();
       t.like("the repeated Exec", await t.process.exec(exec), { stdout: "out\n", record: { exit: code(3) } });
       const resumed = await follow(t, silent.id, { ownerKey: OWNER });
@@ -85,7 +85,7 @@ export const remembering: Case[] = [
     timeoutMs: 120_000,
     async run(t) {
       if (!sharesItsBackend(t)) t.unsupported("a second connection may lead to another backend");
-      needFewRecords(t);
+      needSmallRecordLimit(t);
       const relay = await t.relay();
       const missing = { command: `${t.dir}/missing`, abandonAfterMs: 120_000 };
       const senders: Record<string, (client: Context["process"], id: string) => Promise<unknown>> = {
@@ -104,7 +104,7 @@ export const remembering: Case[] = [
         const status = () => recordOf(t, id).then((record) => record.status, fromRpcError);
         await lookUntil(t, `the failure of the ${name}`, status, (seen) => seen === Status.FAILED);
       }
-      await crowdOut(t);
+      await overflowRecords(t);
       if (t.has("resume")) relay.cut();
       for (const { name, send, id } of starts) {
         await t.rejects(`the repeated ${name}`, send(t.process, id), { code: "START_FAILED", errno: "ENOENT" });
@@ -118,19 +118,19 @@ export const remembering: Case[] = [
     exclusive: true,
     timeoutMs: 120_000,
     async run(t) {
-      needFewRecords(t);
+      needSmallRecordLimit(t);
       const request = { ...t.sh("echo out"), id: t.id(), willConfirm: true };
       await t.process.exec(request);
       const streamed = await start(t, { ...t.sh("exit 3"), willConfirm: true });
       await streamed.finish();
       const failed = { command: `${t.dir}/missing`, id: t.id(), willConfirm: true };
       await t.rejects("a missing program", t.process.exec(failed), "START_FAILED");
-      await crowdOut(t);
+      await overflowRecords(t);
       t.like("the Exec, repeated before Confirm", await t.process.exec(request), { stdout: "out\n" });
       t.like("the Stream's record, before Confirm", await recordOf(t, streamed.id), { exit: code(3) });
       await t.rejects("the failed start, repeated before Confirm", t.process.exec(failed), "START_FAILED");
       await t.process.confirm({ ids: [request.id, streamed.id, failed.id] });
-      await crowdOut(t);
+      await overflowRecords(t);
       await t.rejects("the Exec, repeated after Confirm", t.process.exec(request), "EXPIRED");
     },
   },
@@ -196,7 +196,7 @@ export const remembering: Case[] = [
 
 /** Starts of each kind of id, crowded out of the backend's records, and repeated after `waitMs`. */
 async function repeatLate(t: Context, waitMs: number): Promise<void> {
-  const { idMemoryMs } = needFewRecords(t);
+  const { idMemoryMs } = needSmallRecordLimit(t);
   const chosen = { ...t.sh(COUNT), id: t.id() };
   const generated = { ...t.sh(COUNT), id: t.id(), generatedId: true };
   const failed = { command: `${t.dir}/late`, cwd: t.dir, id: t.id() };
@@ -207,10 +207,10 @@ async function repeatLate(t: Context, waitMs: number): Promise<void> {
   await makeCounter(t, "late");
 
   // A backend may keep its used ids in a table that is bounded as its records are.
-  for (const _ of range(1, 2)) await crowdOut(t);
-  if (waitMs > 0) await t.sleep(waitMs).then(() => crowdOut(t));
-  const briefly = performance.now() - began < idMemoryMs / 2 ? [generated, unnamed] : [];
-  for (const request of [chosen, failed, ...briefly, { ...chosen, ...t.sh(COUNT, "another") }]) {
+  for (const _ of range(1, 2)) await overflowRecords(t);
+  if (waitMs > 0) await t.sleep(waitMs).then(() => overflowRecords(t));
+  const withTimeout = performance.now() - began < idMemoryMs / 2 ? [generated, unnamed] : [];
+  for (const request of [chosen, failed, ...withTimeout, { ...chosen, ...t.sh(COUNT, "another") }]) {
     // A backend that still has the record may answer from it.
     const error = await execute(t, request).then(() => undefined, fromRpcError);
     const code = error instanceof BackendError ? error.code : error;

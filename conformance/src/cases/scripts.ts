@@ -1,8 +1,8 @@
 import type { Case, Context } from "../case.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { lookUntil } from "./support/looking.ts";
-import { lengthened } from "./support/odd-jobs.ts";
 import { GATE, lineIn, meanwhile, openGate, SLEEP } from "./support/programs.ts";
+import { lengthened } from "./support/rare-paths.ts";
 import { start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
 import { TOOL } from "./support/tool.ts";

@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
 import { SignalScope, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { crash, repeated, servingProcess, UNTIL_THE_DEATH } from "./support/crash.ts";
+import { crash, repeated, servingProcess, UNTIL_PROCESS_ENDS } from "./support/crash.ts";
 import { lineIn, meanwhile, openGate } from "./support/programs.ts";
 import { code } from "./support/records.ts";
 import { atTheGate, open, pathIn, sessionsOf, text } from "./support/sessions.ts";
@@ -184,7 +184,7 @@ export const sessions: Case[] = [
       await output("A=before");
       const { pid } = await servingProcess(t);
       const [line, start] = [
-        `set -- ${pid}; echo now > ${pathIn(t, "waiting")}; ${UNTIL_THE_DEATH}; B=during`,
+        `set -- ${pid}; echo now > ${pathIn(t, "waiting")}; ${UNTIL_PROCESS_ENDS}; B=during`,
         { id: t.id() },
       ];
       const during = meanwhile(repeated(t, () => run(line, start)));

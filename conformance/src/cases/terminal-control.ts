@@ -1,6 +1,7 @@
 // What a terminal's size and lifetime depend on, and what they do not.
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
+import { casesIn } from "../case.ts";
 import { refused } from "./errors.ts";
 import { GATE, IDLE, lineIn, openGate, SLEEP } from "./support/programs.ts";
 import { attach, follow, OWNER, start, starting } from "./support/reader.ts";
@@ -13,9 +14,7 @@ const ENTER = Buffer.from("\n");
 /** Prints the terminal's size for each line that it reads. */
 const SIZES = "while read -r _; do stty size; done";
 
-function terminalCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `terminal/${name}`, rules, needs: ["protocol", "terminal", ...needs], run };
-}
+const terminalCase = casesIn("terminal", ["protocol", "terminal"]);
 
 export const terminalControl: Case[] = [
   terminalCase("by-spawn", ["12.1", "12.2"], async (t) => {

@@ -1,3 +1,4 @@
+// The context of a client case: a backend case's context, plus drivers and a call proxy.
 import { createHash, randomUUID } from "node:crypto";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -12,18 +13,25 @@ import { type CallProxy, type FrameSettings, startCallProxy } from "./proxy/inde
 
 const HEAD_BYTES = 4096;
 
-/** The rest of the context goes straight to the backend, so a case can look behind the client's back. */
+/**
+ * The members inherited from Context bypass the client, so a case can use them to check what really happened in the
+ * guest.
+ */
 export interface ClientContext extends Context {
   /** Starts a driver that has not connected. */
   driver(): Driver;
   /** Starts a driver and connects it, by default to the backend itself. */
   client(fields?: Partial<ConnectFields>): Promise<Driver>;
-  /** A proxy that knows calls apart, in front of the backend. It has frames, unless the case is on HTTP/2. */
+  /**
+   * Starts a proxy that can intercept single calls. It accepts frames if the backend does, unless the case sets
+   * `http2`.
+   */
   proxy(settings?: FrameSettings): Promise<CallProxy>;
   /** `sh(script)` with a new id. */
   job(script: string): { command: string; args?: string[]; cwd?: string; id: string };
-  /** The path of a file with these bytes on the runner's machine. */
+  /** Writes `data` to a temporary file on the runner's machine, and returns the path. */
   hostFile(data: Bytes): Promise<string>;
+  /** Checks that the digest which a driver reported is that of the bytes `wanted`. */
   digest(what: string, actual: Digest | undefined, wanted: Bytes): void;
   /** Reads a handle's stdout until it holds `text`, and returns what this call has read. */
   readUntil(client: Driver, handle: string, text: string): Promise<string>;
@@ -32,7 +40,7 @@ export interface ClientContext extends Context {
 }
 
 export interface ClientCase extends Case<ClientContext> {
-  /** The client meets only HTTP/2, through a proxy if the backend has frames. */
+  /** Holds the client to HTTP/2. If the backend offers frames, a proxy hides them. */
   http2?: boolean;
 }
 
@@ -40,7 +48,7 @@ export function base64(data: Bytes): string {
   return Buffer.from(data).toString("base64");
 }
 
-/** Makes an ordinary case, whose drivers are started by `command`. */
+/** Turns a client case into a case that the runner can run. `command` is the shell command that starts a driver. */
 export function withDriver(subject: ClientCase, command: string): Case {
   const run = async (t: Context): Promise<void> => {
     const frames = t.has("wire.frames") && !subject.http2;
@@ -56,13 +64,15 @@ async function proxyFor(t: Context, frames: FrameSettings | undefined): Promise<
   const proxy = await startCallProxy(t.target, frames);
   t.defer(async () => {
     await proxy.close();
-    // A client that broke a rule of frames lost its connection, and may have recovered without anyone noticing.
+    // A client that breaks a rule of frames loses its connection, but may reconnect and pass. So fail the case here.
     for (const { violation } of proxy.framed) if (violation) throw violation;
   });
   return proxy;
 }
 
-/** `target` is what the client dials when the case puts nothing in its way. */
+/**
+ * Adds the client members to a context. `target` is what the client dials unless the case gives it a proxy or a relay.
+ */
 function extend(t: Context, command: string, { target, frames }: { target: string; frames: boolean }): ClientContext {
   const extras: Omit<ClientContext, keyof Context> & Pick<Context, "relay"> = {
     async relay() {
@@ -106,6 +116,6 @@ function extend(t: Context, command: string, { target, frames }: { target: strin
       return (await t.until(`a line in the file ${name}`, line))[1] as string;
     },
   };
-  // Not a spread, which would call every getter.
+  // Inherit from `t` instead of spreading it, because a spread would call every getter.
   return Object.assign(Object.create(t), extras);
 }

@@ -1,3 +1,5 @@
+// The runner's side of the driver protocol. Each request is a JSON line on the driver's stdin with a number, `ref`. The
+// driver answers each with a line on stdout that has the same `ref`, in any order.
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { BackendError, Unsupported } from "../backend/backend.ts";
 import { startHostProcess } from "../host-process.ts";
@@ -20,7 +22,9 @@ export class ClientError extends BackendError {
   }
 }
 
-/** `abort` is the caller's own way to give up: an AbortSignal, a context or a task's cancellation. */
+/**
+ * A pending operation. `abort` makes the driver cancel it as its language does: by an AbortSignal, a context or a task.
+ */
 export type Call<T> = Promise<T> & { abort(): Promise<unknown> };
 
 interface Pending {
@@ -65,17 +69,20 @@ export class Driver {
         this.#child.stdin.write(`${JSON.stringify({ ref, op, ...fields })}\n`);
       });
     const answer = journalCall(this.#journal, `the driver's ${op}`, fields, ask);
-    // A case often starts a call, does something else, and only then awaits it.
+    // A case often awaits a call much later. Until then, a rejection must not count as unhandled.
     answer.catch(() => {});
     return Object.assign(answer, { abort: () => this.call("abort", { of: ref }) });
   }
 
-  /** Calls any method of the client. `path` is as "files.edit": what has the method, and its name in TypeScript. */
+  /** Calls any method of the client. `path` is the object and the method's TypeScript name, such as "files.edit". */
   async invoke<T = unknown>(path: string, args: unknown[] = [], options?: object): Promise<T> {
     return (await this.call("call", { ...methodAt(path), args, options })).value as T;
   }
 
-  /** As `invoke`, for a method that returns an object with methods of its own. The driver keeps that as `handle`. */
+  /**
+   * Like `invoke`, for a method that returns an object with methods. The driver keeps the object under the name
+   * `handle`.
+   */
   async open(handle: string, path: string, args: unknown[] = [], options?: object): Promise<void> {
     await this.call("call", { ...methodAt(path), args, options, keep: handle });
   }

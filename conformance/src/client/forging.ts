@@ -1,3 +1,5 @@
+// Rewrites a backend's answers on their way to the client, to imitate a backend that behaves differently, such as a
+// newer one.
 import {
   create,
   type DescMessage,
@@ -11,7 +13,7 @@ import type { ClientContext } from "./context.ts";
 import type { Driver } from "./driver.ts";
 import type { ProxiedCall } from "./proxy/index.ts";
 
-/** What a proxy changes in the backend's answers, to play a backend that this one cannot be made into. */
+/** The changes to make in the backend's answers. */
 export interface Forgery {
   /** Changes each record in place, in whichever answer or event it comes. */
   record?(record: Execution): void;

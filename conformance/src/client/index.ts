@@ -1,8 +1,11 @@
+// The client suite. It tests a client library through a driver: a small program that reads operations as JSON lines and
+// performs them with that client (see docs/drivers.md). A real backend runs the commands, and a case can put a proxy or
+// a relay in between to inject faults.
 import { SetupError } from "../backend/adapter.ts";
 import type { Report } from "../run/results.ts";
 import { type RunOptions, runCases } from "../run/run.ts";
 import { selectCases } from "../run/selection.ts";
-import { briefly } from "../run/waiting.ts";
+import { withTimeout } from "../run/waiting.ts";
 import { confirmCases } from "./cases/confirming.ts";
 import { execCases } from "./cases/exec.ts";
 import { faultCases } from "./cases/faults.ts";
@@ -58,7 +61,7 @@ const onAnyWire: ClientCase[] = [
   ...traceCases,
 ];
 
-/** The cases whose verdict depends on how a client carries calls, and not only on what it does with them. */
+/** These cases depend on how the client carries calls, so they run a second time with the client held to HTTP/2. */
 const ALSO_ON_HTTP2 = [
   "client/{faults,connect,errors,ports}",
   "client/exec/{large-input-and-output,many-at-once}",
@@ -71,7 +74,7 @@ const ALSO_ON_HTTP2 = [
   "client/trace/{results/read-in-pages,output/cut-before-the-ending,input/end-resent,errors/retried}",
 ];
 
-// Without frames in the backend, the first run of each was on HTTP/2 already.
+// The second runs need "wire.frames". On a backend without frames, the first run used HTTP/2 already.
 const onHttp2 = selectCases(onAnyWire, { select: ALSO_ON_HTTP2 })
   .filter(({ http2 }) => !http2)
   .map(
@@ -96,7 +99,7 @@ export function runClientCases(command: string, options: RunOptions): Promise<Re
     if (!adapter.offers.has("resume")) {
       throw new SetupError('a client needs a backend that declares "resume", since the runner must reach it too');
     }
-    await briefly("the driver's answer to connect", FIRST_ANSWER_MS, (signal) =>
+    await withTimeout("the driver's answer to connect", FIRST_ANSWER_MS, (signal) =>
       new Driver(command, signal).call("connect", { target: backend.target, token: backend.token }),
     );
     return `${command} on ${adapter.name}`;

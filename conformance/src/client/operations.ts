@@ -2,7 +2,7 @@
 import type { ErrorCodeName, ErrorFacts, StatusName, StopCauseName } from "@guestwire/protocol";
 import type { Scope } from "../backend/backend.ts";
 
-/** Bytes of any size. `head` is the first 4,096 at most, in base64. */
+/** A summary of bytes of any size. `head` is the first 4,096 bytes at most, in base64. */
 export interface Digest {
   size: number;
   sha256: string;
@@ -62,7 +62,7 @@ interface Program {
   args?: string[];
 }
 
-/** Base64, or the path of a file on the runner's machine. */
+/** Input bytes: `data` in base64, or `file`, a path on the runner's machine. */
 interface Input {
   data?: string;
   file?: string;

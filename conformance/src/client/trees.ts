@@ -32,7 +32,10 @@ export interface Trees {
   direction: Direction;
   source: Tree;
   destination: Tree;
-  /** Syncs the one into the other, and fails unless the lists are as `wanted`. One that it lacks must be empty. */
+  /**
+   * Syncs the source to the destination, and fails unless the result is as `wanted`. A list that `wanted` omits must be
+   * empty.
+   */
   expectSync(client: Driver, what: string, wanted: Partial<SyncResult>, options?: object): Promise<void>;
   sync(client: Driver, options?: object): Promise<SyncResult>;
   expectAlike(): Promise<void>;
@@ -59,7 +62,7 @@ export function inBothDirections(
   }));
 }
 
-/** Each tree is a folder "tree" in a folder of the case's own, so a case may also use "..". */
+/** Creates both trees. Each is a folder "tree" inside a private folder, so a case may also write to "..". */
 export async function treesFor(t: ClientContext, direction: Direction): Promise<Trees> {
   const [host, guest] = await Promise.all([hostTree(t), treeIn(t.dir, t.run)]);
   const [source, destination] = direction === "in" ? [host, guest] : [guest, host];
@@ -95,7 +98,7 @@ async function treeIn(dir: string, shell: (script: string) => Promise<string>): 
     path,
     run,
     names: async () => linesOf(await run("find . ! -name .")).map((line) => line.slice(2)),
-    // In hex, so that a name that is not UTF-8 keeps its bytes.
+    // The listing travels in hex, so that a name that is not UTF-8 keeps its bytes.
     describe: async () => linesOf(Buffer.from((await run(DESCRIBE)).replace(/\s/g, ""), "hex").toString("latin1")),
   };
 }

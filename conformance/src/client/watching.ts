@@ -12,13 +12,13 @@ import type { ClientContext } from "./context.ts";
 import type { Driver } from "./driver.ts";
 import type { CallProxy, ProxiedCall } from "./proxy/index.ts";
 
-/** A client behind a proxy that notes what it says. */
+/** A client behind a proxy that records the client's starts and confirmations. */
 export interface WatchedClient {
   client: Driver;
   proxy: CallProxy;
-  /** Every start that it has sent, in order. */
+  /** Every start request that the client has sent, in order. */
   starts: (ExecRequest | SpawnRequest)[];
-  /** The ids in every Confirm that it has sent. */
+  /** The ids in every Confirm that the client has sent. */
   confirmed: Set<string>;
   /** Decides what becomes of each call once it has been noted. Default: `forward`. */
   onCall(call: ProxiedCall): unknown;

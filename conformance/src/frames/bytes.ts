@@ -1,6 +1,8 @@
-// The bytes of frames, written from frames.proto alone. The suite judges guestwire's own code for them, so it shares none.
+// The encoding of frames, written from frames.proto alone. The suite tests guestwire's own implementation of frames, so
+// it shares no code with that implementation.
 import { create, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 
+/** What a caller sends first to ask for frames: HTTP/2's preface, then a SETTINGS frame with one private setting. */
 export const OFFER = Buffer.concat([
   Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"),
   Buffer.from("000006040000000000f67700000001", "hex"),
@@ -12,7 +14,7 @@ export const UNKNOWN_TYPE = 0x7f;
 export const HEADER_BYTES = 9;
 export const MAX_PAYLOAD_BYTES = 262_144;
 export const MAX_OPEN_BYTES = 16_384;
-/** Before each message: a zero byte and its length. */
+/** The size of the prefix before each message: a zero byte, then the message's length. */
 export const PREFIX_BYTES = 5;
 
 export function frame(type: number, call: number, payload: Uint8Array = Buffer.alloc(0), flags = 0): Buffer {
@@ -30,7 +32,7 @@ export function uint32(value: number): Buffer {
   return bytes;
 }
 
-/** A message as it stands in a call's DATA. */
+/** Adds the prefix that a message has within a call's DATA. */
 export function prefixed(message: Uint8Array): Buffer {
   return Buffer.concat([Buffer.of(0), uint32(message.length), message]);
 }

@@ -1,16 +1,28 @@
 import { CREDIT, cut, DATA, END, frame, MAX_PAYLOAD_BYTES, PREFIX_BYTES, RESET, uint32 } from "./bytes.ts";
-import type { RawConnection } from "./connection.ts";
 
-/** No message of the schema comes near it, so that a wrong length cannot fill the runner's memory. */
+/** Far above any real message. It keeps a wrong length from filling the runner's memory. */
 const MAX_MESSAGE_BYTES = 256 << 20;
 
-/** One side of a call on a RawConnection. */
+/** What a call uses of its connection. RawConnection implements and documents these members. */
+export interface CallConnection {
+  readonly closed: boolean;
+  send(...bytes: Uint8Array[]): void;
+  until(holds: () => unknown): Promise<void>;
+  ping(): Promise<void>;
+  forget(call: RawCall): void;
+  violate(what: string, wanted: string, actual: string): void;
+  close(): void;
+}
+
+/**
+ * One side of a call in frames. It tracks the credit in both directions, and splits the incoming DATA into messages.
+ */
 export class RawCall {
   /** How much DATA this side may still send. */
   credit: number;
-  /** How much DATA has come. */
+  /** How many bytes of DATA have arrived. */
   receivedBytes = 0;
-  /** Some frame has come for this call. */
+  /** Whether any frame has arrived for this call. */
   heardOf = false;
   /** The payload of the other side's END. */
   ending: Buffer | undefined;
@@ -20,7 +32,7 @@ export class RawCall {
   readonly #unread: Buffer[] = [];
 
   constructor(
-    readonly connection: RawConnection,
+    readonly connection: CallConnection,
     readonly number: number,
     credit: { send: number; receive: number },
   ) {
@@ -64,7 +76,10 @@ export class RawCall {
     this.connection.forget(this);
   }
 
-  /** The other side's next message, or undefined if no whole one will come. Its bytes are given back as credit. */
+  /**
+   * Reads the other side's next message, or returns undefined if no complete message will come. It grants credit for
+   * the bytes that it reads.
+   */
   async nextMessage(): Promise<Buffer | undefined> {
     const prefix = await this.#take(PREFIX_BYTES);
     if (!prefix) return undefined;
@@ -75,7 +90,7 @@ export class RawCall {
     return this.#take(length);
   }
 
-  /** For the connection. */
+  /** Called by the connection for each frame of this call. */
   receive(type: number, payload: Buffer): void {
     this.heardOf = true;
     if (type === DATA) {

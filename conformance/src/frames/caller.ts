@@ -34,7 +34,9 @@ export class RawCaller extends RawConnection {
     return this;
   }
 
-  /** Makes the next call and its OPEN frame, and sends nothing. */
+  /**
+   * Creates the next call and encodes its OPEN frame without sending it, so that a case can send the frame its own way.
+   */
   prepare(fields: OpenFields): [RawCall, Buffer] {
     const call = this.track(++this.lastNumber, { send: this.greeting.credit, receive: fields.credit ?? 0 });
     return [call, frame(OPEN, call.number, encode(OpenSchema, fields))];

@@ -1,21 +1,22 @@
+// A low-level connection in frames, for cases that must control every frame. It serves as either end. It answers PING
+// and checks the other side against the rules, but sends whatever it is told to, valid or not.
 import type { Duplex } from "node:stream";
 import type { Tap } from "../journal/frames.ts";
 import { Failure, ProtocolViolation } from "../run/assertions.ts";
 import { CREDIT, DATA, END, frame, HEADER_BYTES, MAX_PAYLOAD_BYTES, PING, PONG, RESET } from "./bytes.ts";
-import { RawCall } from "./call.ts";
+import { type CallConnection, RawCall } from "./call.ts";
 
 const OF_A_CALL: number[] = [DATA, END, RESET, CREDIT];
 
-/** Either end of a connection of frames. It answers PING, holds the other side to the rules, and sends what it is told. */
-export class RawConnection {
+export class RawConnection implements CallConnection {
   /** Gets the frames that are not about an open call: GREETING, OPEN and unknown ones. */
   onFrame: (type: number, number: number, payload: Buffer) => void = () => {};
   /** The rule that the other side has broken, which ends the connection. */
   violation: ProtocolViolation | undefined;
   closed = false;
-  /** Is told every byte that passes, for the journal. */
+  /** Receives a copy of every byte in both directions, for the journal. */
   tap: Tap | undefined;
-  /** How many the other side has sent. */
+  /** How many PING frames the other side has sent. */
   pings = 0;
   readonly #socket: Duplex;
   readonly #calls = new Map<number, RawCall>();
@@ -30,13 +31,16 @@ export class RawConnection {
     socket.on("data", (chunk: Buffer) => this.#read(chunk)).resume();
   }
 
-  /** All of `bytes` leave in one write. */
+  /** Sends all of `bytes` in a single write. */
   send(...bytes: Uint8Array[]): void {
     if (this.#heldBack) this.#heldBack.push(...bytes);
     else if (!this.closed) this.#write(Buffer.concat(bytes));
   }
 
-  /** Sends a byte at a time, with `pause` after each. Other frames, such as a PONG, wait so as not to land inside these. */
+  /**
+   * Sends `bytes` one at a time, with `pause` after each. Other frames, such as a PONG, are held back until the end, so
+   * that they do not land in the middle.
+   */
   async trickle(bytes: Buffer, pause: () => Promise<void>): Promise<void> {
     const heldBack: Uint8Array[] = [];
     this.#heldBack = heldBack;
@@ -65,7 +69,7 @@ export class RawConnection {
     return this.#calls.size;
   }
 
-  /** Resolves once `holds` does. Rejects if the connection ends first. */
+  /** Resolves once `holds` returns a truthy value. Rejects if the connection ends first. */
   until(holds: () => unknown): Promise<void> {
     return new Promise((resolve, reject) => {
       const check = (): void => {
@@ -80,7 +84,7 @@ export class RawConnection {
     });
   }
 
-  /** Resolves when the other side has read every frame so far. */
+  /** Sends a PING and waits for the PONG, which proves that the other side has read every earlier frame. */
   ping(bytes = frame(PING, 0)): Promise<void> {
     const earlier = this.#pongs;
     this.send(bytes);

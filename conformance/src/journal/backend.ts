@@ -3,7 +3,7 @@ import { describeValue } from "./describe.ts";
 import type { Call, Journal } from "./journal.ts";
 import { failing } from "./transport.ts";
 
-/** For a tool whose own messages the suite does not see: notes what the case asks of it, and what comes of that. */
+/** Wraps a tool whose own messages the suite cannot see, and records each command and its result. */
 export function journalBackend(backend: Backend, journal: Journal): Backend {
   return {
     exec: (command) => journalCall(journal, "exec", command, () => backend.exec(command)),

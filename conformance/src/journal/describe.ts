@@ -1,8 +1,8 @@
-// Messages as one line of bounded length, with the names of the schema.
+// Formats a message as one line of bounded length, using the schema's field names and hiding secrets.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 
 const MAX_TEXT_CHARS = 400;
-/** A record repeats its request, and the fields that matter come after that. */
+/** Strings in a record are cut shorter, because a record repeats its request before the fields that matter. */
 const MAX_RECORD_TEXT_CHARS = 60;
 const MAX_BYTES = 120;
 const MAX_ITEMS = 12;
@@ -26,7 +26,7 @@ export function describeMessage(schema: DescMessage, message: unknown, maxChars 
   return `{${parts.join(", ")}}`;
 }
 
-/** The same for a value that has no schema. */
+/** Like `describeMessage`, for a value that has no schema. */
 export function describeValue(value: unknown, maxChars = MAX_TEXT_CHARS, depth = 0): string {
   if (typeof value === "string") return quote(value.slice(0, maxChars), value.length, "characters");
   if (value instanceof Uint8Array) {

@@ -1,4 +1,5 @@
-// Follows the bytes of a connection on which a case writes frames itself. They may be wrong on purpose.
+// Records a connection on which a case writes frames itself, by decoding a copy of its bytes. The bytes may be
+// malformed on purpose, so nothing here throws on bad input.
 import { type DescMessage, type DescMethod, fromBinary, type MessageShape } from "@bufbuild/protobuf";
 import {
   EndSchema,
@@ -25,7 +26,7 @@ const MAX_FOLLOWED_CALLS = 256;
 type Direction = ">" | "<";
 type Feed = (bytes: Uint8Array) => void;
 
-/** Is told every byte that either side writes. */
+/** Receives a copy of every byte that either side writes. */
 export interface Tap {
   sent: Feed;
   received: Feed;
@@ -87,7 +88,10 @@ export function journalFrames(journal: Journal): Tap {
   };
 }
 
-/** Cuts bytes into pieces that each have a head with the length of their body. A body that is too long is skipped. */
+/**
+ * Splits a byte stream into pieces, each a fixed-size head that gives the length of the body after it. If a body is too
+ * long, `take` gets only the head.
+ */
 function splitter(
   headBytes: number,
   lengthOf: (head: Buffer) => number,

@@ -1,5 +1,9 @@
-// A journal notes the calls of one case as they happen, so that a failure can show what was asked and what came back
-// without the case's help.
+// A journal records the calls of one case as they happen. When the case fails, the report uses the journal to show the
+// request and the answer that the failure is about, so cases need no logging of their own.
+//
+// To find that call, the journal remembers which call each returned object came from (`origins`). An assertion passes
+// the wrong value along in its Failure, and `evidence` looks the value up. For a value with no known origin, such as a
+// number, the journal assumes the case's latest call.
 import { Trace } from "./trace.ts";
 
 const MAX_CALLS = 256;
@@ -24,7 +28,7 @@ interface ExecutionNotes {
   record?: string;
 }
 
-/** The call from which an answer, a part of one, or an error came. */
+/** Maps each answer, part of an answer, or error to the call that it came from. */
 const origins = new WeakMap<object, Call>();
 
 /** Notes that `copies` were made from `original`, so that a failure about one of them finds its call. */
@@ -33,9 +37,9 @@ export function copiedFrom(original: object, ...copies: object[]): void {
 }
 
 export class Call {
-  /** The id of the execution that it is about. */
+  /** The id of the execution that the call concerns. */
   execution: string | undefined;
-  /** It asks for a program to be started. */
+  /** Whether the call asks to start a program. */
   starts = false;
   open = true;
   #request: string | undefined;
@@ -44,8 +48,8 @@ export class Call {
 
   constructor(
     readonly method: string,
-    /** The runner made it to set up or to look, so it is rarely what a failure is about. */
-    readonly aside: boolean,
+    /** The call only prepares or inspects the guest, so it is rarely what a failure is about. */
+    readonly auxiliary: boolean,
     private readonly changed: (line: string) => void,
   ) {}
 
@@ -67,13 +71,16 @@ export class Call {
     this.changed(`> ${text}`);
   }
 
-  /** `brief` is for a failure, which shows a record on a line of its own. The trace gets `text`. */
+  /**
+   * Records a message. The trace shows `text`. A failure shows `brief`, which may shorten the record, since the report
+   * prints that separately.
+   */
   received(text: string, brief = text): void {
     this.#answer = brief;
     this.changed(`< ${text}`);
   }
 
-  /** `how` describes an error. */
+  /** Records the end of the call. `how` describes the error, if there was one. */
   ended(how?: string): void {
     if (!this.open) return;
     this.open = false;
@@ -88,12 +95,12 @@ export class Call {
 }
 
 export class Journal {
-  /** The call on which something happened last is last. */
+  /** The calls, ordered by their latest activity, oldest first. */
   readonly #calls = new Set<Call>();
   readonly #executions = new Map<string, ExecutionNotes>();
   readonly #trace: Trace | undefined;
   #count = 0;
-  #aside = false;
+  #auxiliary = false;
 
   constructor(tracing = false) {
     this.#trace = tracing ? new Trace() : undefined;
@@ -106,7 +113,7 @@ export class Journal {
 
   begin(method: string): Call {
     const number = ++this.#count;
-    const call = new Call(method, this.#aside, (line) => {
+    const call = new Call(method, this.#auxiliary, (line) => {
       this.#touch(call);
       this.note(`#${number} ${method} ${line}`);
     });
@@ -114,22 +121,22 @@ export class Journal {
     return call;
   }
 
-  /** Marks the calls that `work` begins before its first wait as the runner's own. */
-  aside<T>(work: () => T): T {
-    this.#aside = true;
+  /** Marks as auxiliary the calls that `work` begins synchronously, before its first `await`. */
+  auxiliary<T>(work: () => T): T {
+    this.#auxiliary = true;
     try {
       return work();
     } finally {
-      this.#aside = false;
+      this.#auxiliary = false;
     }
   }
 
-  /** A line for the trace alone. */
+  /** Adds a line that only the trace shows. */
   note(line: string): void {
     this.#trace?.add(line);
   }
 
-  /** A repeated start does not replace the first. */
+  /** Records the call that started an execution. A repeated start does not replace the first. */
   noteStart(id: string, call: Call): void {
     this.#notesOn(id).start ??= call;
   }
@@ -138,7 +145,7 @@ export class Journal {
     this.#notesOn(id).record = text;
   }
 
-  /** For a wait that ran out: the calls that are still open, or else the last answer. */
+  /** Describes the calls that are still open, or else the last answer, for the report of a timeout. */
   lastSeen(): string {
     const open = [...this.#calls].filter((call) => call.open).reverse();
     if (open.length === 0) return `no call is open; ${this.lastAnswer()}`;
@@ -153,10 +160,13 @@ export class Journal {
     return last ? `the last answer, to ${last.method}, was ${last.answer}` : "no call was made";
   }
 
-  /** `about` is the value that a check found wrong. If no call is known to have given it, the latest call is taken. */
+  /**
+   * Describes the call that returned `about`, the value that an assertion found wrong. If that call is unknown, it
+   * describes the latest call that is not auxiliary, or with `preferOpen` the latest such call that is still open.
+   */
   evidence(about: unknown, { preferOpen = false } = {}): Evidence | undefined {
     const calls = [...this.#calls];
-    const own = calls.filter(({ aside }) => !aside);
+    const own = calls.filter(({ auxiliary }) => !auxiliary);
     const origin = originOf(about);
     const call = origin ?? own.findLast(({ open }) => open && preferOpen) ?? own.at(-1) ?? calls.at(-1);
     if (!call) return undefined;
@@ -167,7 +177,7 @@ export class Journal {
       request: call.request,
       answer: call.answer,
       ...(record && { record }),
-      ...(!origin && last.aside && last !== call && { look: `${last.request} gave ${last.answer}` }),
+      ...(!origin && last.auxiliary && last !== call && { look: `${last.request} gave ${last.answer}` }),
     };
   }
 
@@ -175,9 +185,10 @@ export class Journal {
     this.#calls.delete(call);
     this.#calls.add(call);
     if (this.#calls.size <= MAX_CALLS) return;
-    // A case that polls must not push out the call that it is waiting on.
+    // Drop finished calls first, so that a case that polls does not evict the call that it is waiting for.
     const calls = [...this.#calls];
-    const spare = calls.find(({ open, aside }) => aside && !open) ?? calls.find(({ open }) => !open) ?? calls[0];
+    const spare =
+      calls.find(({ open, auxiliary }) => auxiliary && !open) ?? calls.find(({ open }) => !open) ?? calls[0];
     this.#calls.delete(spare as Call);
   }
 

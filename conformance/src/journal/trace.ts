@@ -1,7 +1,10 @@
-/** From each end of a trace. A case that streams without end must not exhaust the runner. */
+/**
+ * How many lines are kept from the start of a trace, and from its end. The bound protects the runner from an endless
+ * stream.
+ */
 const KEPT_LINES = 5000;
 
-/** Lines with the time at which each was added. */
+/** The timestamped lines that `--trace` prints for one case. */
 export class Trace {
   readonly #began = performance.now();
   readonly #head: string[] = [];

@@ -39,7 +39,7 @@ export function journalTransport(transport: Transport, journal: Journal): Transp
   };
 }
 
-/** Notes an error as the call's end, and throws it on. */
+/** Returns a rejection handler that records the error as the call's end, and rethrows it. */
 export function failing(call: Call): (thrown: unknown) => never {
   return (thrown) => {
     const error = fromRpcError(thrown);
@@ -51,7 +51,10 @@ export function failing(call: Call): (thrown: unknown) => never {
   };
 }
 
-/** Not a generator, which would hold `return` and `throw` back until a pending `next` has settled. */
+/**
+ * Passes each `next` of an iterable through `watch`. A generator would not do, because it delays `return` and `throw`
+ * until a pending `next` has settled.
+ */
 function watched<T>(
   source: AsyncIterable<T>,
   watch: (next: Promise<IteratorResult<T>>) => Promise<IteratorResult<T>>,

@@ -11,32 +11,38 @@ import {
   Started,
   SystemService,
 } from "@guestwire/protocol";
-import { openLine } from "../backend/transport.ts";
+import { rethrowToCaller } from "../backend/errors.ts";
+import { openChannel } from "../backend/transport.ts";
 import { type Listener, listenFor } from "../relay/listen.ts";
 
-/** For tests: a backend that has only Info and Exec and declares only "oneshot", in front of a whole one. */
+/**
+ * For the suite's own tests: a proxy that makes a complete backend look like a oneshot one, with only Info and Exec.
+ */
 export async function startOneshotProxy(upstream: string, token?: string): Promise<Listener> {
-  const line = openLine(upstream, { protocol: "connect", encoding: "binary", http: "2" });
-  const [system, process] = [createClient(SystemService, line.transport), createClient(ProcessService, line.transport)];
+  const channel = openChannel(upstream, { protocol: "connect", encoding: "binary", http: "2" });
+  const [system, process] = [
+    createClient(SystemService, channel.transport),
+    createClient(ProcessService, channel.transport),
+  ];
   const { limits } = await system.info({}, { headers: token ? { authorization: `Bearer ${token}` } : {} });
   const handler = connectNodeAdapter({
     compressMinBytes: Number.MAX_SAFE_INTEGER,
     readMaxBytes: limits?.maxMessageBytes,
     routes(router) {
       router.rpc(SystemService.method.info, async (request, { requestHeader }) => {
-        const info = await system.info(request, { headers: tokenIn(requestHeader) }).catch(rethrow);
+        const info = await system.info(request, { headers: tokenIn(requestHeader) }).catch(rethrowToCaller);
         return { ...info, capabilities: ["oneshot"] };
       });
       router.rpc(ProcessService.method.exec, async (request, { signal, requestHeader }) => {
         const refusal = refusalOf(request);
         if (refusal) {
-          // A wrong token comes before any other fault.
-          await system.info({}, { headers: tokenIn(requestHeader) }).catch(rethrow);
+          // A wrong token must be reported before any other error, so let the real backend check the token first.
+          await system.info({}, { headers: tokenIn(requestHeader) }).catch(rethrowToCaller);
           throw refusal;
         }
         return process
           .exec({ ...request, requiredCapabilities: [] }, { signal, headers: tokenIn(requestHeader) })
-          .catch(rethrow);
+          .catch(rethrowToCaller);
       });
     },
   });
@@ -49,10 +55,10 @@ export async function startOneshotProxy(upstream: string, token?: string): Promi
     socket.allowHalfOpen = false;
     server.emit("connection", socket);
   });
-  return { target: listener.target, close: () => line.close().then(listener.close) };
+  return { target: listener.target, close: () => channel.close().then(listener.close) };
 }
 
-/** As rules 1.4 and 1.12 demand. */
+/** The UNSUPPORTED error that rules 1.4 and 1.12 require if the request uses an undeclared capability. */
 function refusalOf(request: ExecRequest): ConnectError | undefined {
   const { limits } = request;
   const asked = Object.entries({
@@ -79,9 +85,4 @@ function refusalOf(request: ExecRequest): ConnectError | undefined {
 
 function tokenIn(headers: Headers): [string, string][] {
   return [...headers].filter(([name]) => name === "authorization");
-}
-
-function rethrow(error: unknown): never {
-  const { rawMessage, code, details } = ConnectError.from(error);
-  throw Object.assign(new ConnectError(rawMessage, code), { details });
 }

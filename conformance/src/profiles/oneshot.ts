@@ -1,10 +1,10 @@
-// How a backend that has only Info and Exec is judged.
+// Support for testing a "oneshot" backend: one that has only the calls Info and Exec.
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { Transport } from "@connectrpc/connect";
 import { type InfoResponse, rulesOf } from "@guestwire/protocol";
 import { type Feature, Unsupported } from "../backend/backend.ts";
 
-/** The specification's last table: the rules that bind every such backend. A test holds the two equal. */
+/** The rules that apply to every oneshot backend. A test compares this list with the specification's last table. */
 export const ONESHOT_RULES: readonly string[] = Object.entries({
   1: [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13],
   2: [1, 2, 3, 4, 5],
@@ -19,10 +19,13 @@ export const ONESHOT_RULES: readonly string[] = Object.entries({
   16: [1],
 }).flatMap(([section, rules]) => rules.map((rule) => `${section}.${rule}`));
 
-/** The sections and the single rules of the capabilities that work without a stream. */
+/** Matches the rules of the optional capabilities that work without a stream: whole sections, and single rules. */
 const RULES_OF_CAPABILITIES = /^((13|15|17|18|19|2[3-689])\.\d+|3\.1[01]|8\.14|14\.[6-9])$/;
 
-/** The rule of a capability binds only if that is declared, which a case sees to with its `needs`. */
+/**
+ * Whether a rule can apply to a oneshot backend. A capability's rule applies only if it is declared, which a case's
+ * `needs` ensures.
+ */
 export function mayBindOneshot(rule: string): boolean {
   return ONESHOT_RULES.includes(rule) || RULES_OF_CAPABILITIES.test(rule);
 }
@@ -33,7 +36,10 @@ export function isOneshot({ capabilities }: InfoResponse): boolean {
   return capabilities.includes("oneshot") && !capabilities.includes("exec");
 }
 
-/** Refuses the methods that are not on offer without sending them, and tells `onRefusal`, as a case may swallow the error. */
+/**
+ * Wraps a transport so that a call which the backend does not offer throws Unsupported without being sent. It also
+ * reports the refusal to `onRefusal`, because the case might catch the error.
+ */
 export function oneshotTransport(
   transport: Transport,
   offers: ReadonlySet<string>,

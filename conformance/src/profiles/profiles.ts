@@ -1,4 +1,5 @@
-// The tables of the specification's section "Profiles". A test holds the two equal.
+// The profiles: named sets of capabilities and minimum limits. A test compares them with the tables in the
+// specification's section "Profiles".
 import type { Capability, InfoResponse, LimitValues } from "@guestwire/protocol";
 import { SetupError } from "../backend/adapter.ts";
 
@@ -7,7 +8,7 @@ const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 
 /** What a profile adds to the one that it includes. Once released it never changes: add a new version. */
 export interface Profile {
-  /** With its version, as "core/1". */
+  /** The name with its version, such as "core/1". */
   name: string;
   includes?: string;
   capabilities: Capability[];
@@ -94,14 +95,14 @@ export const PROFILES: readonly Profile[] = [
   },
 ];
 
-/** A name without a version means the newest. */
+/** Looks a profile up by name. A name without a version means the newest version. */
 export function findProfile(name: string): Profile {
   const found = PROFILES.findLast((profile) => profile.name === name || profile.name.split("/")[0] === name);
   if (found) return found;
   throw new SetupError(`there is no profile "${name}": choose from ${PROFILES.map((each) => each.name).join(", ")}`);
 }
 
-/** What `info` lacks for `profile`, in sentences. */
+/** Lists, as sentences, the capabilities and limits that `info` lacks for `profile`. */
 export function shortcomings(profile: Profile, info: InfoResponse): string[] {
   const parts = withIncluded(profile);
   const declared = info.capabilities.includes("exec") ? [...info.capabilities, "oneshot"] : info.capabilities;

@@ -1,11 +1,14 @@
 import type { Duplex } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 
-/** A place in one direction of a connection at which something happens. */
-export interface Mark {
-  /** How many bytes of `chunk` pass first, or undefined if the place is not in it. `before` ends with what came last. */
+/** Watches one direction of the traffic for a position, and acts when that position is reached. */
+export interface Trigger {
+  /**
+   * How many bytes of `chunk` come before the position, or undefined if it is not in `chunk`. `before` holds the latest
+   * bytes forwarded.
+   */
   find(chunk: Buffer, before: Buffer): number | undefined;
-  /** Told of every byte that passes. */
+  /** Called with the size of each piece that is forwarded. */
   passed(count: number): void;
   reached(flow: Flow): void;
 }
@@ -15,7 +18,7 @@ const LOOK_BACK_BYTES = 1024;
 /** One direction of one connection. It holds one chunk at most, so backpressure passes through it. */
 export class Flow {
   delayMs = 0;
-  /** Reads on, and forwards nothing. */
+  /** While set, the flow keeps reading and discards what it reads. */
   dropping = false;
   #gate: { opened: Promise<void>; open(): void } | undefined;
   #recent: Buffer = Buffer.alloc(0);
@@ -23,7 +26,7 @@ export class Flow {
   constructor(
     readonly from: Duplex,
     readonly to: Duplex,
-    readonly marks: () => Iterable<Mark>,
+    readonly triggers: () => Iterable<Trigger>,
     readonly count: (bytes: number) => void,
   ) {}
 
@@ -56,24 +59,24 @@ export class Flow {
     for (let rest = chunk; rest.length > 0; ) {
       await this.#gate?.opened;
       if (this.dropping || this.to.destroyed) return;
-      const [mark, length] = this.#firstMark(rest);
+      const [trigger, length] = this.#firstTrigger(rest);
       const part = rest.subarray(0, length);
       rest = rest.subarray(length);
-      for (const other of this.marks()) other.passed(length);
+      for (const other of this.triggers()) other.passed(length);
       this.count(length);
       this.#recent = Buffer.concat([this.#recent, part.subarray(-LOOK_BACK_BYTES)]).subarray(-LOOK_BACK_BYTES);
       const written = length > 0 && new Promise((resolve) => this.to.write(part, resolve));
-      // In the same tick as the write, so that no answer to these bytes can slip by.
-      mark?.reached(this);
+      // Apply the fault in the same tick as the write, so that no answer to these bytes can get through first.
+      trigger?.reached(this);
       await written;
     }
   }
 
-  #firstMark(chunk: Buffer): [Mark | undefined, number] {
-    let first: [Mark | undefined, number] = [undefined, chunk.length];
-    for (const mark of this.marks()) {
-      const length = mark.find(chunk, this.#recent);
-      if (length !== undefined && (length < first[1] || !first[0])) first = [mark, length];
+  #firstTrigger(chunk: Buffer): [Trigger | undefined, number] {
+    let first: [Trigger | undefined, number] = [undefined, chunk.length];
+    for (const trigger of this.triggers()) {
+      const length = trigger.find(chunk, this.#recent);
+      if (length !== undefined && (length < first[1] || !first[0])) first = [trigger, length];
     }
     return first;
   }

@@ -1,22 +1,27 @@
+// The relay forwards bytes between a client and a backend, and injects network faults on request. It knows nothing of
+// the protocol, so it works with every wire format.
+//
+// A Relay has one Link for each connection, and a Link has one Flow for each direction. A fault (see link.ts) can be
+// applied at once, at a chosen position in the traffic (`at`), or at seeded random positions (`chaos`).
 import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { dial, parseTarget } from "@guestwire/transport";
-import type { Mark } from "./flow.ts";
+import type { Trigger } from "./flow.ts";
 import { type Direction, type Fault, Link } from "./link.ts";
 import { listenFor } from "./listen.ts";
 
 export type { Direction, Fault };
 
 export interface RelayOptions {
-  /** Decides where `chaos` strikes. Default: 1. */
+  /** The seed for the positions and faults that `chaos` chooses. Default: 1. */
   seed?: number;
 }
 
-/** A place in the traffic: after this many more bytes, or just after this text (1 KiB at most) has passed. */
-export type Place = { direction: Direction; bytes: number } | { direction: Direction; text: string };
+/** A position in the traffic: after this many more bytes, or just after this text (1 KiB at most) has passed. */
+export type Position = { direction: Direction; bytes: number } | { direction: Direction; text: string };
 
 export interface Chaos {
-  /** Each connection is struck once, in a random direction, after a random count of bytes in this range. */
+  /** Each connection gets one fault, in a random direction, after a random number of bytes in this range. */
   minBytes?: number;
   maxBytes: number;
   /** Default: only "cut". */
@@ -31,11 +36,17 @@ export async function startRelay(upstream: string, options: RelayOptions = {}): 
   return relay;
 }
 
-/** `cut`, `silence`, `stall` and `dropReply` strike the connections that are open now. Later ones work. */
+/**
+ * `cut`, `silence`, `stall` and `dropReply` affect only the connections that are open now. Later connections work
+ * normally.
+ */
 export class Relay {
-  /** What to dial in place of the upstream: `unix:`, or for a URL one on loopback with the same path. */
+  /**
+   * The target to dial instead of the upstream: a Unix socket, or a loopback URL with the same path if the upstream is
+   * a URL.
+   */
   target = "";
-  /** How many connections have been accepted, how many bytes have passed, and how many faults have struck. */
+  /** Counters of the connections accepted, the bytes forwarded and the faults applied. */
   connections = 0;
   readonly bytes: Record<Direction, number> = { up: 0, down: 0 };
   faults = 0;
@@ -43,7 +54,7 @@ export class Relay {
   refusing = false;
 
   readonly #links = new Set<Link>();
-  readonly #marks: Record<Direction, Set<Mark>> = { up: new Set(), down: new Set() };
+  readonly #triggers: Record<Direction, Set<Trigger>> = { up: new Set(), down: new Set() };
   readonly #delays: Record<Direction, number> = { up: 0, down: 0 };
   #chaos: Chaos | undefined;
   #lifetimeMs: number | undefined;
@@ -66,20 +77,20 @@ export class Relay {
   }
 
   cut(): void {
-    this.#strikeAll("cut", "down");
+    this.#injectAll("cut", "down");
   }
 
   silence(): void {
-    this.#strikeAll("silence", "down");
+    this.#injectAll("silence", "down");
   }
 
   dropReply(): void {
-    this.#strikeAll("drop-reply", "down");
+    this.#injectAll("drop-reply", "down");
   }
 
-  /** Default: both directions. */
+  /** Holds bytes back until `resume`, by default in both directions. */
   stall(direction?: Direction): void {
-    for (const each of both(direction)) this.#strikeAll("stall", each);
+    for (const each of both(direction)) this.#injectAll("stall", each);
   }
 
   resume(): void {
@@ -94,17 +105,17 @@ export class Relay {
     }
   }
 
-  /** Strikes once, on whichever connection reaches `place`, and resolves then. */
-  at(place: Place, fault: Fault): Promise<void> {
-    return new Promise((resolve) => this.#mark(this.#marks[place.direction], place, fault, resolve));
+  /** Applies `fault` once, to the first connection that reaches `position`, and resolves at that moment. */
+  at(position: Position, fault: Fault): Promise<void> {
+    return new Promise((resolve) => this.#addTrigger(this.#triggers[position.direction], position, fault, resolve));
   }
 
-  /** Strikes every later connection at a place that follows from the seed. Undefined ends it. */
+  /** Applies one fault to every later connection, at a position derived from the seed. Pass undefined to stop. */
   chaos(chaos: Chaos | undefined): void {
     this.#chaos = chaos;
   }
 
-  /** Cuts every later connection at this age, as a proxy with a time limit does. Undefined ends it. */
+  /** Cuts every later connection at this age, as a proxy with a time limit does. Pass undefined to stop. */
   cutEvery(lifetimeMs: number | undefined): void {
     this.#lifetimeMs = lifetimeMs;
   }
@@ -124,11 +135,11 @@ export class Relay {
       client.destroy();
       return;
     }
-    const link = new Link(client, backend, this.#marks, this.bytes);
+    const link = new Link(client, backend, this.#triggers, this.bytes);
     this.#links.add(link);
     for (const each of both()) link.flows[each].delayMs = this.#delays[each];
     if (this.#chaos) this.#planChaos(link, number, this.#chaos);
-    const limit = this.#lifetimeMs && setTimeout(() => this.#strike(link, "cut", "down"), this.#lifetimeMs);
+    const limit = this.#lifetimeMs && setTimeout(() => this.#inject(link, "cut", "down"), this.#lifetimeMs);
     link.start();
     await link.closed;
     clearTimeout(limit);
@@ -139,35 +150,39 @@ export class Relay {
     const random = createHash("sha256").update(`${this.seed}/${number}`).digest();
     const direction = random.readUInt8(0) % 2 ? "up" : "down";
     const bytes = minBytes + (random.readUInt32BE(4) % (maxBytes - minBytes + 1));
-    this.#mark(link.marks[direction], { direction, bytes }, faults[random.readUInt8(1) % faults.length] ?? "cut");
+    this.#addTrigger(
+      link.triggers[direction],
+      { direction, bytes },
+      faults[random.readUInt8(1) % faults.length] ?? "cut",
+    );
   }
 
-  #mark(marks: Set<Mark>, place: Place, fault: Fault, struck?: () => void): void {
-    let left = "bytes" in place ? place.bytes : 0;
-    const mark: Mark = {
+  #addTrigger(triggers: Set<Trigger>, position: Position, fault: Fault, onInjected?: () => void): void {
+    let left = "bytes" in position ? position.bytes : 0;
+    const trigger: Trigger = {
       find: (chunk, before) => {
-        if ("text" in place) return endOf(Buffer.from(place.text), chunk, before);
+        if ("text" in position) return endOf(Buffer.from(position.text), chunk, before);
         return left <= chunk.length ? Math.max(left, 0) : undefined;
       },
       passed: (count) => {
         left -= count;
       },
       reached: (flow) => {
-        marks.delete(mark);
+        triggers.delete(trigger);
         for (const link of this.#links) {
-          if (link.flows[place.direction] === flow) this.#strike(link, fault, place.direction);
+          if (link.flows[position.direction] === flow) this.#inject(link, fault, position.direction);
         }
-        struck?.();
+        onInjected?.();
       },
     };
-    marks.add(mark);
+    triggers.add(trigger);
   }
 
-  #strikeAll(fault: Fault, direction: Direction): void {
-    for (const link of this.#links) this.#strike(link, fault, direction);
+  #injectAll(fault: Fault, direction: Direction): void {
+    for (const link of this.#links) this.#inject(link, fault, direction);
   }
 
-  #strike(link: Link, fault: Fault, direction: Direction): void {
+  #inject(link: Link, fault: Fault, direction: Direction): void {
     this.faults++;
     link.apply(fault, direction);
   }
@@ -177,7 +192,7 @@ function both(direction?: Direction): Direction[] {
   return direction ? [direction] : ["up", "down"];
 }
 
-/** Where in `chunk` the text ends, though it may have begun in `before`. */
+/** Returns the offset in `chunk` just after `text`, which may have begun in the preceding bytes, `before`. */
 function endOf(text: Buffer, chunk: Buffer, before: Buffer): number | undefined {
   const overlap = before.subarray(Math.max(0, before.length - text.length + 1));
   const at = Buffer.concat([overlap, chunk]).indexOf(text);

@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { Flow, type Mark } from "./flow.ts";
+import { Flow, type Trigger } from "./flow.ts";
 
 /** "up" runs from the client to the backend, and "down" back. */
 export type Direction = "up" | "down";
@@ -17,22 +17,22 @@ const FLUSH_MS = 1000;
 /** One relayed connection. */
 export class Link {
   readonly flows: Record<Direction, Flow>;
-  /** Marks for this connection alone. */
-  readonly marks: Record<Direction, Set<Mark>> = { up: new Set(), down: new Set() };
+  /** The triggers that apply to this connection only. */
+  readonly triggers: Record<Direction, Set<Trigger>> = { up: new Set(), down: new Set() };
   readonly closed: Promise<unknown>;
   #silent = false;
 
   constructor(
     readonly client: Duplex,
     readonly backend: Duplex,
-    shared: Record<Direction, Set<Mark>>,
+    shared: Record<Direction, Set<Trigger>>,
     bytes: Record<Direction, number>,
   ) {
     const flow = (direction: Direction, from: Duplex, to: Duplex): Flow =>
       new Flow(
         from,
         to,
-        () => [...shared[direction], ...this.marks[direction]],
+        () => [...shared[direction], ...this.triggers[direction]],
         (count) => {
           bytes[direction] += count;
         },
@@ -65,7 +65,7 @@ export class Link {
     }
   }
 
-  /** What was written before the cut still arrives, unless its reader takes too long. */
+  /** Closes both sides. Bytes that were already forwarded still arrive, if they are read within FLUSH_MS. */
   #cut(): void {
     for (const flow of Object.values(this.flows)) {
       flow.dropping = true;

@@ -10,7 +10,10 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** Listens where only this user can reach, unless `upstream` is a URL, whose path and token a caller needs to keep. */
+/**
+ * Listens on a Unix socket that only this user can reach. If `upstream` is a URL it listens on loopback instead, so
+ * that a caller can keep the URL's path and token.
+ */
 export async function listenFor(upstream: string, accept: (socket: Duplex) => void): Promise<Listener> {
   const server = createServer({ allowHalfOpen: true, noDelay: true }, accept);
   const dir = /^https?:/.test(upstream) ? undefined : await mkdtemp(join(tmpdir(), "guestwire-relay-"));

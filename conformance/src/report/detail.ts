@@ -1,4 +1,4 @@
-// What every kind of report says of one case.
+// The wording about one case that all report formats share.
 import { type CaseResult, type Report, VERDICTS } from "../run/results.ts";
 
 /** The facts of a case that went wrong, each with its label. */
@@ -8,7 +8,7 @@ export function factsOf({ failure, evidence, leftBehind }: CaseResult): [label: 
   return Object.entries(facts).filter((fact): fact is [string, string] => fact[1] !== undefined);
 }
 
-/** As "failed", or for a repeated case "failed 2 of 50". */
+/** The verdict as text: "failed", for example, or "failed 2 of 50" for a repeated case. */
 export function verdictOf({ verdict, runs }: CaseResult): string {
   if (!runs) return verdict;
   if (verdict === "failed") return `failed ${runs.failed} of ${runs.total}`;

@@ -1,10 +1,10 @@
-// One page with no script, which loads nothing else.
-import { type CaseResult, countVerdicts, isBad, type Report } from "../run/results.ts";
+// The HTML report: a single page that has no script and loads nothing else.
+import { type CaseResult, countVerdicts, isBad, type Report, wasNotRun } from "../run/results.ts";
 import { factsOf, formatCounts, verdictOf, withoutLinks } from "./detail.ts";
 import { STYLE } from "./html-style.ts";
-import { describeStanding } from "./profile.ts";
+import { describeProfileResult } from "./profile.ts";
 
-/** Markup. Anything else that goes into a page is text. */
+/** Trusted markup. Every other value that goes into the page is escaped as text. */
 class Html {
   constructor(readonly markup: string) {}
 }
@@ -51,15 +51,15 @@ ${sections(report, hide)}
 `.markup;
 }
 
-/** Cases that never began, because the backend was gone, are only listed in their sections. */
+/** Whether a case gets a card under "Failures". A case that never ran because the backend was gone does not. */
 function isWrong(result: CaseResult): boolean {
-  return result.verdict === "known-failure" || (isBad(result) && !result.reason?.startsWith("not run"));
+  return result.verdict === "known-failure" || (isBad(result) && !wasNotRun(result));
 }
 
-function profile({ profile: standing }: Report): Content {
-  if (!standing) return undefined;
-  const [claim, ...rest] = describeStanding(standing);
-  const tone = standing.reached && !standing.wanted?.obstacles.length ? "good" : "bad";
+function profile({ profile: profileResult }: Report): Content {
+  if (!profileResult) return undefined;
+  const [claim, ...rest] = describeProfileResult(profileResult);
+  const tone = profileResult.reached && !profileResult.wanted?.obstacles.length ? "good" : "bad";
   return html`<section class="card ${tone}"><h2>${claim?.title}</h2>
 ${rest.map(({ title, items }) => html`<h3>${title}</h3><ul>${items.map((item) => html`<li>${item}</li>`)}</ul>`)}</section>`;
 }

@@ -1,7 +1,6 @@
-import type { Goal } from "../profiles/standing.ts";
-import type { CaseResult, Report, Verdict } from "../run/results.ts";
+import type { CaseResult, Goal, Report, Verdict } from "../run/results.ts";
 import { verdictOf } from "./detail.ts";
-import { formatStanding } from "./profile.ts";
+import { formatProfileResult } from "./profile.ts";
 import { formatDetail } from "./text.ts";
 
 const ELEMENTS: Record<Verdict, "failure" | "error" | "skipped" | undefined> = {
@@ -26,13 +25,16 @@ export function formatJunit({ subject, results: ofCases, durationMs, profile }: 
       ? [`    <properties><property name="profile" value="${xml(profile.reached ?? "none")}"/></properties>`]
       : []),
     ...results.map((result) => `    ${testCase(result)}`),
-    ...(profile ? [`    <system-out>${xml(formatStanding(profile))}</system-out>`] : []),
+    ...(profile ? [`    <system-out>${xml(formatProfileResult(profile))}</system-out>`] : []),
     "  </testsuite>",
     "</testsuites>\n",
   ].join("\n");
 }
 
-/** A CI system that reads only this file must see that a profile was missed. */
+/**
+ * Reports the requested profile as one more test case, so that a CI system that reads only this file sees a missed
+ * profile.
+ */
 function asCase(goal: Goal | undefined): CaseResult[] {
   if (!goal) return [];
   const verdict = goal.obstacles.length > 0 ? "failed" : "passed";

@@ -1,12 +1,12 @@
-import type { Goal, Standing } from "../profiles/standing.ts";
+import type { Goal, ProfileResult } from "../run/results.ts";
 
 export interface Paragraph {
   title: string;
   items: string[];
 }
 
-/** What every kind of report says of the profile. The first title is the claim itself. */
-export function describeStanding({ reached, declared, next, wanted, caveats }: Standing): Paragraph[] {
+/** The paragraphs about the profile that all report formats share. The first title states which profile was reached. */
+export function describeProfileResult({ reached, declared, next, wanted, caveats }: ProfileResult): Paragraph[] {
   const claim = reached
     ? `Profile reached: ${reached}`
     : `Profile reached: none${declared ? ` (it declares ${declared})` : ""}`;
@@ -21,8 +21,8 @@ export function describeStanding({ reached, declared, next, wanted, caveats }: S
   ];
 }
 
-export function formatStanding(standing: Standing): string {
-  return describeStanding(standing)
+export function formatProfileResult(profileResult: ProfileResult): string {
+  return describeProfileResult(profileResult)
     .flatMap(({ title, items }) => [items.length > 0 ? `${title}:` : title, ...items.map((item) => `  ${item}`)])
     .join("\n");
 }

@@ -1,16 +1,18 @@
-// What a page for strangers must not say of the machine that ran the suite.
+// Finds the paths, addresses and command lines of the runner's machine, which a published report must hide.
 import { homedir } from "node:os";
 import { basename } from "node:path";
 import type { BackendOptions } from "../backend/open.ts";
 import type { Report } from "../run/results.ts";
 
-/** A path of two names or more. One as short as /tmp tells nothing, and every guest has it too. */
+/**
+ * Matches a path of two or more components. A shorter one, such as /tmp, reveals nothing and exists in every guest too.
+ */
 const PATH = /(?<![\w/])(?:\.{0,2}\/)[^\s'":/]+(?:\/[^\s'":/]+)+/g;
 
 interface Judged {
   backend: BackendOptions;
   client?: string;
-  /** The guest may be this machine. */
+  /** Hidden too, because the guest may be the runner's own machine. */
   scratch?: string;
 }
 

@@ -1,6 +1,6 @@
 import { type CaseResult, countVerdicts, type Report } from "../run/results.ts";
 import { factsOf, verdictOf, withoutLinks } from "./detail.ts";
-import { describeStanding } from "./profile.ts";
+import { describeProfileResult } from "./profile.ts";
 
 /** Markdown for one report in full, or for several side by side in short. Headings begin at the second level. */
 export function formatScorecard(reports: Report[]): string {
@@ -11,11 +11,11 @@ export function formatScorecard(reports: Report[]): string {
 function inFull(report: Report): string[] {
   const { results, profile, subject } = report;
   const failures = results.filter(({ failure }) => failure);
-  const standing = (profile ? describeStanding(profile) : []).flatMap(({ title, items }) =>
+  const profileResult = (profile ? describeProfileResult(profile) : []).flatMap(({ title, items }) =>
     items.length > 0 ? [`${title}:`, items.map((item) => `- ${plain(item)}`).join("\n")] : [`**${title}**`],
   );
   return [
-    ...standing,
+    ...profileResult,
     "## By area",
     byArea(
       [report],
@@ -42,7 +42,10 @@ function failureInFull(result: CaseResult): string[] {
   ];
 }
 
-/** An area that only one tool can express would be one more row that says so, and those share a row. */
+/**
+ * Compares several reports. The areas in which at most one tool was judged have nothing to compare, so they share one
+ * row.
+ */
 function sideBySide(reports: Report[]): string[] {
   const all = reports.flatMap(({ results }) => results);
   const judges = ({ results }: Report, area: string): boolean =>
@@ -103,7 +106,7 @@ function table(head: string[], rows: string[][]): string {
   return [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
-/** Text from a guest, as one cell that Markdown only displays. */
+/** Escapes text from a guest, so that it stays in one table cell and Markdown shows it literally. */
 function plain(text: string): string {
   return text.replace(/\p{Cc}/gu, " ").replace(/[\\`*_[\]<>|&~$]/g, "\\$&");
 }

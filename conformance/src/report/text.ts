@@ -1,6 +1,6 @@
-import { type CaseResult, isBad, type Report, VERDICTS } from "../run/results.ts";
+import { type CaseResult, isBad, type Report, VERDICTS, wasNotRun } from "../run/results.ts";
 import { factsOf, formatCounts, verdictOf, withoutLinks } from "./detail.ts";
-import { formatStanding } from "./profile.ts";
+import { formatProfileResult } from "./profile.ts";
 
 const VERDICT_WIDTH = Math.max(...VERDICTS.map((verdict) => verdict.length));
 
@@ -8,7 +8,7 @@ export function formatStart(run: Pick<Report, "subject" | "roundTripMs" | "patie
   return `${run.subject}: ${total} cases, round trip ${run.roundTripMs} ms, patience ${run.patience}`;
 }
 
-/** One line for the moment a case ends, and its trace if it has one. */
+/** The line that is printed when a case ends, followed by the case's trace if it has one. */
 export function formatProgress(result: CaseResult, done: number, total: number): string {
   const count = `${String(done).padStart(String(total).length)}/${total}`;
   const quiet = result.verdict === "unsupported" || result.verdict === "skipped";
@@ -30,11 +30,11 @@ export function formatDetail(result: CaseResult): string {
 /** Everything that went wrong, the profile, then the counts. */
 export function formatSummary(report: Report): string {
   const bad = report.results.filter(isBad);
-  const notRun = bad.filter(({ reason }) => reason?.startsWith("not run"));
+  const notRun = bad.filter(wasNotRun);
   const parts = bad
     .filter((result) => !notRun.includes(result))
     .map((result) => `${verdictOf(result)}: ${result.name}\n${formatDetail(result).replace(/^/gm, "  ")}`);
   if (notRun[0]) parts.push(`broken: ${notRun.length} cases were ${notRun[0].reason}`);
-  if (report.profile) parts.push(formatStanding(report.profile));
+  if (report.profile) parts.push(formatProfileResult(report.profile));
   return [...parts, `${formatCounts(report)} in ${(report.durationMs / 1000).toFixed(1)} s`].join("\n\n");
 }

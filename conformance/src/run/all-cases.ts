@@ -1,23 +1,30 @@
-// Runs the selected cases in turn, and makes their results.
+// Schedules the selected cases and turns their outcomes into results.
+//
+// Ordinary cases run first, several at a time, while idle cases run in a separate pool. Then two groups run one at a
+// time: the cases that failed only because parallel cases had filled the backend, and the exclusive cases. After each
+// failure the runner checks that the backend still answers, and stops running cases if it does not.
 import { setMaxListeners } from "node:events";
 import type { Adapter } from "../backend/adapter.ts";
 import type { Case } from "../case.ts";
+import { PROFILES } from "../profiles/profiles.ts";
 import type { Rules } from "../rules.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { exemption } from "./exemption.ts";
-import { type Bench, explain, type Outcome, runCase } from "./one-case.ts";
+import { explain, type Outcome, type RunEnvironment, runCase } from "./one-case.ts";
 import type { RunOptions } from "./options.ts";
-import { type CaseResult, isBad } from "./results.ts";
+import { type CaseResult, isBad, NOT_RUN } from "./results.ts";
 import { safeText } from "./safe-text.ts";
-import { chore, forget, shell } from "./scratch.ts";
-import { briefly, inParallel, lifetime } from "./waiting.ts";
+import { releaseExecutions, runHousekeeping, shell } from "./scratch.ts";
+import { inParallel, lifetime, withTimeout } from "./waiting.ts";
 
 const MAX_JOBS = 6;
 const MAX_IDLE_JOBS = 8;
-/** The least `max_running` of any profile, all of which one case may use. */
-const EXECUTIONS_OF_A_CASE = 16;
+/** How many executions one case may run at once. It is the smallest `max_running` that any profile allows. */
+const EXECUTIONS_OF_A_CASE = Math.min(...PROFILES.map(({ limits }) => limits.maxRunning ?? Infinity));
 const BAILED: Outcome = { verdict: "skipped", reason: "--bail ended the run" };
-/** Of the runs of a repeated case, the first with the earliest of these verdicts is reported. */
+/**
+ * A repeated case reports the run whose verdict comes first in this list. Among equal verdicts, the earliest run wins.
+ */
 const PRECEDENCE = ["failed", "broken", "skipped", "passed", "unsupported"];
 
 interface Plan {
@@ -30,30 +37,30 @@ interface Plan {
 
 export async function runAll(
   { cases, known, rules, token }: Plan,
-  bench: Bench,
+  environment: RunEnvironment,
   options: RunOptions,
 ): Promise<CaseResult[]> {
   const results = new Map<Case, CaseResult>();
   const bailed = lifetime();
-  const signal = AbortSignal.any([bench.signal, bailed.signal]);
+  const signal = AbortSignal.any([environment.signal, bailed.signal]);
   setMaxListeners(0, signal);
   let gone: string | undefined;
 
   const attempt = async (subject: Case): Promise<Outcome> => {
-    const exempt = exemption(subject, bench.adapter);
+    const exempt = exemption(subject, environment.adapter);
     if (exempt) return { verdict: "unsupported", reason: exempt };
     if (subject.exclusive && !options.exclusive) return { verdict: "skipped", reason: "needs --exclusive" };
     if (subject.slow && !options.slow) return { verdict: "skipped", reason: "needs --slow" };
     if (bailed.signal.aborted) return BAILED;
-    if (bench.signal.aborted) return { verdict: "broken", reason: "not run: the run was interrupted" };
-    if (gone) return { verdict: "broken", reason: `not run: the backend no longer answers (${gone})` };
-    const outcome = await runCase(subject, { ...bench, signal });
+    if (environment.signal.aborted) return { verdict: "broken", reason: `${NOT_RUN}: the run was interrupted` };
+    if (gone) return { verdict: "broken", reason: `${NOT_RUN}: the backend no longer answers (${gone})` };
+    const outcome = await runCase(subject, { ...environment, signal });
     if (bailed.signal.aborted && outcome.verdict === "broken") return BAILED;
-    if (outcome.verdict === "failed" || outcome.verdict === "broken") gone ??= await findFault(bench);
+    if (outcome.verdict === "failed" || outcome.verdict === "broken") gone ??= await probeBackend(environment);
     return outcome;
   };
 
-  // One after another, since a case need not bear a second copy of itself.
+  // The repetitions run in sequence, because a case may not work in parallel with a copy of itself.
   const repeatedly = async (subject: Case, times: number): Promise<Outcome & Pick<CaseResult, "runs">> => {
     const runs = { total: 0, failed: 0 };
     let worst: Outcome | undefined;
@@ -68,7 +75,7 @@ export async function runAll(
     return { ...(worst as Outcome), ...(times > 1 && runs.total > 0 && { runs }) };
   };
 
-  /** The cases that failed for lack of room beside others, with their reasons. They are judged alone. */
+  /** The cases that failed because parallel cases had filled the backend, with the reasons. They run again alone. */
   const crowdedOut = new Map<Case, string | undefined>();
   const run = async (subject: Case, { shared = false } = {}): Promise<void> => {
     const began = performance.now();
@@ -100,7 +107,7 @@ export async function runAll(
   };
 
   const alone = cases.filter(({ exclusive }) => exclusive);
-  const jobs = options.jobs ?? jobsFor(bench.adapter);
+  const jobs = options.jobs ?? jobsFor(environment.adapter);
   const beside = cases.filter(({ exclusive, idle }) => !exclusive && idle && jobs > 1);
   const together = cases.filter((subject) => !subject.exclusive && !beside.includes(subject));
   const share = (subject: Case): Promise<void> => run(subject, { shared: jobs > 1 && cases.length - alone.length > 1 });
@@ -115,19 +122,19 @@ function jobsFor({ info }: Adapter): number {
   return Math.min(Math.max(room, 1), MAX_JOBS);
 }
 
-/** Every string of an outcome but its verdict may hold text from the backend. */
+/** Sanitises every string of an outcome except its verdict, because any of them may hold text from the backend. */
 function withSafeText<T extends Outcome>(outcome: T, token: string | undefined): T {
   const clean = (key: string, value: unknown): unknown =>
     typeof value === "string" && key !== "verdict" ? safeText(value, token) : value;
   return JSON.parse(JSON.stringify(outcome, clean));
 }
 
-/** Why the backend cannot run a command any more, if it cannot. */
-function findFault({ adapter, choreMs }: Bench): Promise<string | undefined> {
-  const probe = briefly("an answer", choreMs, async (signal) => {
+/** Runs a trivial command. Returns why that failed, or undefined if the backend still works. */
+function probeBackend({ adapter, housekeepingMs }: RunEnvironment): Promise<string | undefined> {
+  const probe = withTimeout("an answer", housekeepingMs, async (signal) => {
     const session = await adapter.open(signal);
-    await chore(session.backend, "a command that does nothing", shell(":"));
-    await forget(session, session.protocol?.ids ?? []);
+    await runHousekeeping(session.backend, "a command that does nothing", shell(":"));
+    await releaseExecutions(session, session.protocol?.ids ?? []);
   });
   return probe.then(() => undefined, explain);
 }

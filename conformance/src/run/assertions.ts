@@ -1,26 +1,28 @@
+// The assertions that cases use. Each takes `what`, a phrase that names the thing being checked, and throws a Failure
+// that reports show as "what: wanted …, got …".
 import { inspect, isDeepStrictEqual } from "node:util";
 import { ConnectError } from "@connectrpc/connect";
 import { type ErrorCodeName, ErrorDetailSchema, type ErrorFacts, RPC_STATUS } from "@guestwire/protocol";
 import { BackendError, type Bytes } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 
-/** A case's verdict against the backend. */
+/** Thrown when the tool under test did not do what a case wanted. */
 export class Failure extends Error {
   constructor(
     readonly what: string,
     readonly wanted: string,
     readonly actual: string,
-    /** The value that was found wrong, by which the journal finds the call that gave it. */
+    /** The wrong value. The journal uses its identity to find the call that returned it. */
     readonly about?: unknown,
   ) {
     super(`${what}: wanted ${wanted}, got ${actual}`);
   }
 }
 
-/** A rule of the wire was broken. It fails the case even if it comes to light only in the clean-up. */
+/** The peer broke a rule of the wire format. This fails the case even if it is only noticed during the clean-up. */
 export class ProtocolViolation extends Failure {}
 
-/** A wait ran out. */
+/** A wait reached its time limit. */
 export class Overdue extends Failure {}
 
 export function fail(what: string, wanted: string, actual: string, about?: unknown): never {
@@ -31,13 +33,13 @@ export function equal<T>(what: string, actual: T, wanted: NoInfer<T>): void {
   if (!isDeepStrictEqual(actual, wanted)) fail(what, show(wanted), show(actual), actual);
 }
 
-/** Compares only the fields that `wanted` has, at any depth. A string stands for its bytes. */
+/** Compares only the fields that `wanted` has, at any depth. A wanted string also matches its UTF-8 bytes. */
 export function like(what: string, actual: unknown, wanted: object): void {
   const difference = differ(what, actual, wanted);
   if (difference) throw Object.assign(difference, { about: actual });
 }
 
-/** A failure shows the lengths and the first place where they differ. */
+/** Compares bytes. A failure shows an excerpt around the first difference, and the lengths of long values. */
 export function bytes(what: string, actual: Uint8Array, wanted: Bytes): void {
   const difference = differInBytes(what, Buffer.from(actual), Buffer.from(wanted));
   if (difference) throw Object.assign(difference, { about: actual });
@@ -48,7 +50,7 @@ export function match(what: string, actual: Bytes, wanted: RegExp): void {
   if (!wanted.test(text)) fail(what, `text matching ${wanted}`, show(text), actual);
 }
 
-/** Both bounds are allowed. */
+/** Checks that a number is in a range, including both bounds. */
 export function between(what: string, actual: number | bigint, least: number, most: number): void {
   if (!(actual >= least && actual <= most)) fail(what, `${least} to ${most}`, String(actual));
 }
@@ -60,7 +62,10 @@ export function ok(what: string, holds: unknown, actual: unknown = holds): void 
 
 export type WantedError = ErrorFacts & { code?: ErrorCodeName; rpcStatus?: string };
 
-/** Takes a call of the backend interface or of a generated client. */
+/**
+ * Checks that a call fails with the `wanted` error, and returns the error. The call may be of `Backend` or of a
+ * generated client.
+ */
 export async function rejects(
   what: string,
   call: Promise<unknown>,
@@ -79,7 +84,9 @@ export async function rejects(
   return error;
 }
 
-/** Rule 2.1 holds for every error, whatever a case wants of it. */
+/**
+ * Checks rule 2.1, which applies to every error: at most one ErrorDetail, and the RPC status that goes with its code.
+ */
 function checkDetail(what: string, error: BackendError): void {
   if (!(error.cause instanceof ConnectError)) return;
   const { length } = error.cause.findDetails(ErrorDetailSchema);
@@ -105,7 +112,7 @@ function differ(path: string, actual: unknown, wanted: unknown): Failure | undef
   if (!comparable) return isDeepStrictEqual(actual, wanted) ? undefined : new Failure(path, show(wanted), show(actual));
   for (const [key, value] of Object.entries(wanted)) {
     const difference = differ(`${path}.${key}`, actual[key], value);
-    // A missing field says little by itself: the others tell what came in its place.
+    // When a field is missing, show the whole object, because its other fields tell what came instead.
     if (difference && actual[key] === undefined) {
       return new Failure(`${path}, which has no ${key}`, show({ [key]: value }), show(actual));
     }

@@ -1,3 +1,4 @@
+// Builds the context `t` of one case. ../case.ts documents its members.
 import { setTimeout } from "node:timers/promises";
 import type { LimitValues } from "@guestwire/protocol";
 import { lacking, type ProtocolSession, type Session } from "../backend/adapter.ts";
@@ -7,16 +8,17 @@ import type { Journal } from "../journal/journal.ts";
 import { startRelay } from "../relay/index.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { between, bytes, equal, fail, like, match, ok, rejects, show } from "./assertions.ts";
-import { ONLY_IN_SCRATCH, shell, succeed } from "./scratch.ts";
+import { SCRATCH_GUARD, shell, succeed } from "./scratch.ts";
 import { inToolTerms } from "./tool-terms.ts";
 import { within } from "./waiting.ts";
 
 const WAIT_MS = 10_000;
 const MAX_POLL_MS = 200;
-// A zombie's state follows the last ") " of its stat line, as its name may hold anything.
+// Prints "yes" if process $1 exists and is not a zombie. The state is read after the last ") " of the stat line,
+// because the process's name comes before it and may contain any character.
 const ALIVE = `read -r stat 2>/dev/null < "/proc/$1/stat" && case \${stat##*) } in [ZX]*) ;; *) echo yes ;; esac; :`;
 
-export interface Setting {
+export interface ContextParts {
   session: Session;
   offers: ReadonlySet<string>;
   dir: string;
@@ -26,7 +28,7 @@ export interface Setting {
   defer(cleanUp: () => unknown): void;
 }
 
-export function createContext({ session, offers, dir, patience, signal, defer, journal }: Setting): Context {
+export function createContext({ session, offers, dir, patience, signal, defer, journal }: ContextParts): Context {
   const protocol = (): ProtocolSession => {
     if (!session.protocol) throw lacking("protocol");
     return session.protocol;
@@ -42,10 +44,10 @@ export function createContext({ session, offers, dir, patience, signal, defer, j
     journal,
     sh: (script, ...args) =>
       offers.has("cwd")
-        ? { ...shell(`${ONLY_IN_SCRATCH}${script}`, ...args), cwd: dir }
+        ? { ...shell(`${SCRATCH_GUARD}${script}`, ...args), cwd: dir }
         : shell(`cd ${shellQuote(dir)} || exit 125; ${script}`, ...args),
     async run(script, ...args) {
-      const { stdout } = await journal.aside(() => succeed(t, show(script), t.sh(script, ...args)));
+      const { stdout } = await journal.auxiliary(() => succeed(t, show(script), t.sh(script, ...args)));
       return String(stdout);
     },
     alive: async (pid) => (await t.run(ALIVE, String(pid).trim())) !== "",
@@ -59,6 +61,7 @@ export function createContext({ session, offers, dir, patience, signal, defer, j
     async until(what, probe, ms = WAIT_MS) {
       const deadline = performance.now() + t.patience(ms);
       for (let pause = 10; ; pause = Math.min(pause * 2, MAX_POLL_MS)) {
+        // Checked before the probe, so that a slow probe is always followed by one more try.
         const late = performance.now() > deadline;
         const found = await probe();
         if (found) return found;

@@ -2,7 +2,7 @@ import { type Adapter, lacking } from "../backend/adapter.ts";
 import type { Case } from "../case.ts";
 import { isOneshot, mayBindOneshot } from "../profiles/oneshot.ts";
 
-/** Why a case does not bind the tool, if that can be told without running it. */
+/** Returns why a case does not apply to the tool, if that is known without running it. Otherwise returns undefined. */
 export function exemption({ needs, revision = 0, rules }: Case, { offers, info }: Adapter): string | undefined {
   const missing = needs?.find((need) => !offers.has(need));
   if (missing) return lacking(missing).message;

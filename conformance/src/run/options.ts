@@ -8,11 +8,11 @@ export interface RunOptions {
   skip?: readonly string[];
   /** Globs of the cases that are expected to fail. */
   knownFailures?: readonly string[];
-  /** Nobody else uses the backend, so cases may fill its limits. */
+  /** Promises that nobody else uses the backend, so that cases may fill its limits and change its settings. */
   exclusive?: boolean;
   /** Also runs the cases that last minutes. */
   slow?: boolean;
-  /** Ends the run at the first case that makes it fail. The cases under way are cleaned up, and the rest "skipped". */
+  /** Ends the run at the first bad verdict. Running cases are cleaned up, and the remaining cases are "skipped". */
   bail?: boolean;
   /** How many times each case runs. It fails if any of its runs does. Default: 1. */
   repeat?: number;
@@ -20,7 +20,7 @@ export interface RunOptions {
   trace?: boolean;
   /** A profile, as "core" or "core/1". The run is `ok` only if it shows that the backend reaches it. */
   profile?: string;
-  /** Cases at a time. Default: 6, or fewer if `max_running` is small. */
+  /** How many cases run at a time. Default: 6, or fewer if `max_running` is small. */
   jobs?: number;
   /** Multiplies every wait. Default: measured, from 1 to 20. */
   patience?: number;
@@ -28,9 +28,11 @@ export interface RunOptions {
   setupTimeoutMs?: number;
   /** The folder in the guest that holds the scratch folders. Default: /tmp. */
   scratch?: string;
-  /** The command line that, with a case's name after it, runs that case. */
+  /**
+   * The command line of this run without its selection. A report appends a case's name to show how to rerun that case.
+   */
   rerun?: string;
-  /** Ends the run early. The cases under way are cleaned up, and the rest are "broken". */
+  /** Interrupts the run. Running cases are cleaned up, and the remaining cases are "broken". */
   signal?: AbortSignal;
   onStart?(run: Pick<Report, "subject" | "roundTripMs" | "patience">, total: number): void;
   onResult?(result: CaseResult): void;

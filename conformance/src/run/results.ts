@@ -1,5 +1,5 @@
+// The results of a run. `--json` prints a Report as it is, so these field names are public.
 import type { Evidence } from "../journal/journal.ts";
-import type { Standing } from "../profiles/standing.ts";
 
 export const VERDICTS = [
   "passed",
@@ -12,8 +12,8 @@ export const VERDICTS = [
 ] as const;
 
 /**
- * "skipped" needs `--exclusive` or `--slow`, or came after `--bail`.
- * "broken" could not be judged: the set-up failed, or the backend was gone.
+ * A case is "skipped" if it needs `--exclusive` or `--slow`, or if `--bail` ended the run first. It is "broken" if it
+ * could not be judged, because its set-up or clean-up failed or the backend was gone.
  */
 export type Verdict = (typeof VERDICTS)[number];
 
@@ -29,13 +29,18 @@ export interface CaseResult {
   evidence?: Evidence;
   /** For a failure, the specification's text of each of `rules`, as Markdown. */
   ruleTexts?: Record<string, string>;
-  /** It is unsupported for a reason in the guest or the set-up, though its rules may bind the backend. */
+  /** The case is unsupported only because of the guest or the set-up. Its rules may still apply to the backend. */
   unchecked?: true;
-  /** Why it failed beside other cases, for lack of room in the backend. The verdict is that of a second run, alone. */
+  /**
+   * Set if the case first failed because parallel cases had filled the backend, and holds that failure's reason. The
+   * verdict comes from a second run, alone.
+   */
   crowdedOut?: string;
   /** The case's folder in the guest, if the clean-up failed. It may still exist, and processes may still work in it. */
   leftBehind?: string;
-  /** With `repeat`: how often it ran to a verdict, and how often it failed. The rest is about the first failure. */
+  /**
+   * With `repeat`: how many runs passed or failed, and how many failed. The other fields describe the first failure.
+   */
   runs?: { total: number; failed: number };
   /** With `trace`: a line for each call and message. */
   trace?: string[];
@@ -44,27 +49,57 @@ export interface CaseResult {
 }
 
 export interface Report {
-  /** What was judged. */
+  /** The name of the backend or client that was tested. */
   subject: string;
-  /** For a page that strangers read: `subject` without a command line, and the host's paths and addresses to leave out. */
+  /**
+   * For a report that will be published: `subject` without its command line, and the host's paths and addresses, which
+   * the report must hide.
+   */
   publication?: { subject: string; hidden: string[] };
   /** As ISO 8601, in UTC. */
   startedAt: string;
   suiteVersion: string;
   /** The median time of a command that does nothing. */
   roundTripMs: number;
-  /** What every wait was multiplied by. */
+  /** The factor by which every wait was multiplied. */
   patience: number;
   durationMs: number;
   /** Nothing failed, passed unexpectedly or was broken, and the profile that was asked for is reached. */
   ok: boolean;
   /** Absent when a client is judged. */
-  profile?: Standing;
+  profile?: ProfileResult;
   counts: Record<Verdict, number>;
   /** The titles of the specification's sections, by their numbers. */
   sections: Record<string, string>;
   /** In the suite's order. */
   results: CaseResult[];
+}
+
+/** Which profile a run has shown the backend to reach. */
+export interface ProfileResult {
+  /** The highest profile that the run has shown. Null if it has shown none. */
+  reached: string | null;
+  /** The highest profile whose capabilities and limits Info declares, whatever the cases found. */
+  declared: string | null;
+  /** The profile after `reached`. */
+  next?: Goal;
+  /** The profile that `--profile` asked for. */
+  wanted?: Goal;
+  /** What the run did not check, in sentences. */
+  caveats: string[];
+}
+
+export interface Goal {
+  name: string;
+  /** What keeps the backend from this profile, in sentences. Empty if the profile is reached. */
+  obstacles: string[];
+}
+
+/** Begins the reason of a case that never started, because the run was interrupted or the backend was gone. */
+export const NOT_RUN = "not run";
+
+export function wasNotRun({ reason }: CaseResult): boolean {
+  return reason?.startsWith(NOT_RUN) ?? false;
 }
 
 export function isBad({ verdict }: CaseResult): boolean {

@@ -1,11 +1,14 @@
+// One run of the suite, from start to report. The steps are: select the cases, open the adapter for the tool under
+// test, time a trivial command to choose the patience (the factor by which every wait is stretched), run the cases
+// (all-cases.ts), and work out which profile the results show.
 import { ConnectError } from "@connectrpc/connect";
 import { VERSION } from "@guestwire/protocol";
 import { type Adapter, SetupError } from "../backend/adapter.ts";
 import { BackendError, Unsupported } from "../backend/backend.ts";
 import { openAdapter } from "../backend/open.ts";
 import type { Case } from "../case.ts";
+import { assessProfile } from "../profiles/assess.ts";
 import { findProfile } from "../profiles/profiles.ts";
-import { findStanding } from "../profiles/standing.ts";
 import { loadRules } from "../rules.ts";
 import { runAll } from "./all-cases.ts";
 import { Failure } from "./assertions.ts";
@@ -15,18 +18,22 @@ import { countVerdicts, isBad, type Report } from "./results.ts";
 import { safeText } from "./safe-text.ts";
 import { createScratch, removeScratch, scratchName, shell } from "./scratch.ts";
 import { matching, selectCases } from "./selection.ts";
-import { briefly, lifetime, within } from "./waiting.ts";
+import { lifetime, within, withTimeout } from "./waiting.ts";
 
 export type { RunOptions };
 
-/** What a command that does nothing takes on a quick machine. Patience is the multiple of it that is measured. */
+/**
+ * The round trip of a trivial command on a fast machine. The default patience is the measured round trip divided by
+ * this.
+ */
 const QUICK_ROUND_TRIP_MS = 6;
 const MAX_PATIENCE = 20;
 const MAX_SUBJECT_CHARS = 200;
 
 /**
- * Rejects only with a SetupError. `prepare` may check and rename what is judged, once the backend answers. With a
- * `suite`, the report says which profile the run has shown, measured against all of those cases.
+ * Runs the selected cases, and rejects only with a SetupError. `prepare` is called once the backend answers: it may
+ * make further checks, and returns the name of the report's subject. If `options.suite` is given, the report says which
+ * profile was reached, and a profile requires every applicable case of that suite.
  */
 export async function runCases(
   all: readonly Case[],
@@ -64,9 +71,16 @@ export async function runCases(
     const measured = Math.min(Math.max(roundTripMs / QUICK_ROUND_TRIP_MS, 1), MAX_PATIENCE);
     const patience = options.patience ?? Math.round(measured * 10) / 10;
     options.onStart?.({ subject, roundTripMs, patience }, cases.length);
-    const bench = { adapter, scratch, patience, trace, choreMs: setupTimeoutMs * patience, signal: interrupted.signal };
-    const results = await runAll({ cases, known, rules, token }, bench, options);
-    const profile = suite && findStanding({ adapter, suite, selected: cases, results, options }, wanted);
+    const environment = {
+      adapter,
+      scratch,
+      patience,
+      trace,
+      housekeepingMs: setupTimeoutMs * patience,
+      signal: interrupted.signal,
+    };
+    const results = await runAll({ cases, known, rules, token }, environment, options);
+    const profile = suite && assessProfile({ adapter, suite, selected: cases, results, options }, wanted);
     return {
       ...{ subject, startedAt, suiteVersion: VERSION, roundTripMs, patience },
       durationMs: Math.round(performance.now() - began),
@@ -87,7 +101,7 @@ export async function runCases(
 
 /** Proves that cases can be set up, and returns the median time of a command that does nothing. */
 function measure(adapter: Adapter, scratch: string, limitMs: number): Promise<number> {
-  return briefly("an answer", limitMs, async (signal) => {
+  return withTimeout("an answer", limitMs, async (signal) => {
     const session = await adapter.open(signal);
     const dir = scratchName(scratch);
     await createScratch(session.backend, dir);
@@ -102,7 +116,7 @@ function measure(adapter: Adapter, scratch: string, limitMs: number): Promise<nu
   });
 }
 
-/** A case that fails while it has other calls under way leaves them with nobody to await them. */
+/** A case that fails with other calls in flight never awaits those calls, so their rejections are expected. */
 function ignoreAbandonedCall(reason: unknown): void {
   const expected = [BackendError, ConnectError, Failure, Unsupported].some((kind) => reason instanceof kind);
   if (!expected && (reason as Error | undefined)?.name !== "AbortError") throw reason;

@@ -1,11 +1,11 @@
-// Text from a backend, made fit for a report.
+// Sanitises text that came from a backend before a report prints it.
 const MAX_CHARS = 2000;
-/** Excerpts may cut a token anywhere, so any piece of it that is this long is hidden. */
+/** An excerpt may cut the token anywhere, so every substring of the token with this length is hidden. */
 const TOKEN_PIECE_CHARS = 8;
-/** These drive a terminal, begin a new line, or reorder what is shown. */
+/** Characters that control a terminal, begin a new line, or reorder the displayed text. */
 const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
-/** One line of bounded length, which holds nothing of `token` and which a terminal only displays. */
+/** Returns `text` as one line of bounded length, with `token` hidden and control characters escaped. */
 export function safeText(text: string, token: string | undefined, maxChars = MAX_CHARS): string {
   const head = text.length > maxChars ? `${text.slice(0, maxChars)}…` : text;
   const line = token ? hide(head, token) : head;

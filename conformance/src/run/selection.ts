@@ -2,8 +2,8 @@ import picomatch from "picomatch";
 import { SetupError } from "../backend/adapter.ts";
 
 /**
- * The names that any of `globs` matches. A glob that names a folder matches all in it. One that matches nothing is an
- * error, as a misspelt name must not pass for a clean run.
+ * Returns the names that match any of `globs`. A glob that names a folder matches everything in it. A glob that matches
+ * nothing is an error, so that a misspelt name cannot look like a clean run.
  */
 export function matching(globs: readonly string[], names: readonly string[], role: string): Set<string> {
   return new Set(

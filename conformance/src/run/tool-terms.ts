@@ -1,8 +1,9 @@
 const SIGNAL_CODES_FROM = 128;
 
 /**
- * What a case wants, in the terms of a tool that is not a backend of the protocol. Such a tool has no record, and it may
- * report a signal as a shell does. The cases on telling signals from codes need "exit-signal", so they do not get here.
+ * Adapts a case's expected value to a tool that does not speak the protocol. Such a tool has no record, so `record` is
+ * dropped. If it reports a signal as a shell does, an expected signal becomes the exit code 128 + n. Cases that check
+ * the difference between signals and codes need "exit-signal", so this cannot weaken them.
  */
 export function inToolTerms<T>(wanted: T, offers: ReadonlySet<string>): T {
   if (offers.has("protocol") || !isPlainObject(wanted)) return wanted;

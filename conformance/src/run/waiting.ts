@@ -1,7 +1,9 @@
 import { setMaxListeners } from "node:events";
 import { Overdue } from "./assertions.ts";
 
-/** Rejects with a Failure unless `promise` settles in time. `seen` says what had come by then. */
+/**
+ * Rejects with Overdue unless `promise` settles within `ms`. `seen` describes what had arrived by then, for the report.
+ */
 export async function within<T>(
   what: string,
   promise: Promise<T>,
@@ -25,15 +27,17 @@ export async function within<T>(
   }
 }
 
-/** An AbortController for any number of calls at once. */
+/** An AbortController whose signal takes any number of listeners without Node's warning. */
 export function lifetime(): AbortController {
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);
   return controller;
 }
 
-/** Gives `work` a signal that fires when it is over or out of time. */
-export async function briefly<T>(what: string, ms: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+/**
+ * Runs `work` with a time limit. Its signal fires when the work ends or the time is up, which closes its connections.
+ */
+export async function withTimeout<T>(what: string, ms: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const life = lifetime();
   try {
     return await within(what, work(life.signal), ms);

@@ -1,6 +1,6 @@
 import { MiB } from "./timing.ts";
 
-/** Reads `chunks` to their end. They must be `block`, over and over, for `total` bytes. */
+/** Reads `chunks` to the end, and throws unless they are `block` repeated to `total` bytes. */
 export async function checkBytes(chunks: AsyncIterable<Uint8Array>, block: Buffer, total: number): Promise<void> {
   let seen = 0;
   for await (const chunk of chunks) {
@@ -17,7 +17,7 @@ export async function checkBytes(chunks: AsyncIterable<Uint8Array>, block: Buffe
   if (seen !== total) throw new Error(`${seen} bytes came, and ${total} were due`);
 }
 
-/** `block` over and over, in pieces of the size that a caller would read from a file. */
+/** Yields `block` repeated to `total` bytes, in pieces of the size that a caller would read from a file. */
 export function* repeat(block: Buffer, total: number, pieceBytes = MiB / 4): Generator<Buffer> {
   for (let sent = 0; sent < total; ) {
     const offset = sent % block.length;

@@ -1,3 +1,5 @@
+// The benchmark's command line: `npm run bench`. workload.ts defines the terms, workloads/ holds what is measured,
+// measure.ts runs the rounds, and report/ formats the figures.
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
@@ -6,7 +8,7 @@ import { contendersOf, measure } from "./measure.ts";
 import { writePage } from "./report/page.ts";
 import { describeMachine, type Report } from "./report/report.ts";
 import { asText } from "./report/tables.ts";
-import { Stage } from "./stage.ts";
+import { Testbed } from "./testbed.ts";
 import { AGENT_FILE, workloadsAgainst } from "./workloads/against.ts";
 import { workloads } from "./workloads/index.ts";
 
@@ -56,17 +58,18 @@ if (unknown !== undefined) refuse(`no workload that runs on the ${place} begins 
 if (flags.write && (flags.quick || names.length > 0)) refuse("--write takes neither --quick nor a NAME");
 const chosen = possible.filter(({ name }) => names.length === 0 || names.some((start) => name.startsWith(start)));
 
-// With it, every Node parses all of its root certificates as it starts, which would hide what is measured.
+// With this variable set, every Node parses all its root certificates at start-up, which would swamp the start-up
+// figures.
 delete process.env.NODE_EXTRA_CA_CERTS;
 
-const stage = new Stage({ place, quick: flags.quick });
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stage.close().then(() => process.exit(1)));
-const report: Report = { ...stage.options, machine: describeMachine(), results: [] };
+const testbed = new Testbed({ place, quick: flags.quick });
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => testbed.close().then(() => process.exit(1)));
+const report: Report = { ...testbed.options, machine: describeMachine(), results: [] };
 try {
-  await stage.open();
+  await testbed.open();
   for (const workload of chosen) {
     try {
-      const result = await measure(workload, stage);
+      const result = await measure(workload, testbed);
       report.results.push(result);
       console.log(asText(result));
     } catch (error) {
@@ -75,7 +78,7 @@ try {
     }
   }
 } finally {
-  await stage.close();
+  await testbed.close();
 }
 if (flags.json) await writeFile(flags.json, `${JSON.stringify(report, null, 2)}\n`);
 if (flags.write && !process.exitCode) await writePage(report);

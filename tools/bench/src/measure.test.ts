@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { checkBytes, repeat } from "./bytes.ts";
 import { measure } from "./measure.ts";
 import { writePage } from "./report/page.ts";
-import { Stage } from "./stage.ts";
+import { Testbed } from "./testbed.ts";
 import { percentile } from "./timing.ts";
 import type { Workload } from "./workload.ts";
 import { stdinTransfer, transferThrough } from "./workloads/streams.ts";
@@ -39,7 +39,7 @@ function scripted(turns: string[]): Workload {
 
 test("contenders take turns, the first round is not counted, and targets are judged by medians", async () => {
   const turns: string[] = [];
-  const { figures, verdicts } = await measure(scripted(turns), new Stage(options));
+  const { figures, verdicts } = await measure(scripted(turns), new Testbed(options));
   expect(turns.join("")).toBe("ababbaab");
   expect(figures).toEqual([
     { contender: "a", median: 5, rounds: [6, 4, 5] },
@@ -59,7 +59,7 @@ test("only the marked part of the page is rewritten, and titles stay text", asyn
   mkdirSync(join(folder, "docs"));
   writeFileSync(join(folder, "README.md"), `${mark}\n${mark}`);
   writeFileSync(join(folder, "docs/performance.md"), `before\n${mark}\nstale\n${mark}\nafter\n`);
-  const results = [await measure(scripted([]), new Stage(options))];
+  const results = [await measure(scripted([]), new Testbed(options))];
   const figures = ["OpenSSH", "guestwire"].map((contender, index) => ({ contender, median: index + 1, rounds: [2] }));
   results.push({ name: "headline", title: "Work", unit: "ms", charted: true, figures, verdicts: [] });
   await writePage({ ...options, machine: "a machine", results }, folder);
@@ -89,11 +89,11 @@ test("wrong, missing and extra output is noticed", async () => {
 });
 
 test("wrong and missing input is noticed", async () => {
-  const stage = new Stage({ place: "host", quick: true });
-  onTestFinished(() => stage.close());
-  await stage.open();
-  const transfer = stdinTransfer(stage);
-  const send = (piece: Buffer) => transferThrough(stage.vm, { ...transfer, input: () => [piece] });
-  await expect(send(stage.block.subarray(0, 100))).rejects.toThrow('counted "100\\n"');
-  await expect(send(stage.block.subarray(1, 100))).rejects.toThrow(/counted ""|ended with|closed by the program/);
+  const testbed = new Testbed({ place: "host", quick: true });
+  onTestFinished(() => testbed.close());
+  await testbed.open();
+  const transfer = stdinTransfer(testbed);
+  const send = (piece: Buffer) => transferThrough(testbed.vm, { ...transfer, input: () => [piece] });
+  await expect(send(testbed.block.subarray(0, 100))).rejects.toThrow('counted "100\\n"');
+  await expect(send(testbed.block.subarray(1, 100))).rejects.toThrow(/counted ""|ended with|closed by the program/);
 });

@@ -1,4 +1,4 @@
-import type { Stage } from "./stage.ts";
+import type { Testbed } from "./testbed.ts";
 import { percentile } from "./timing.ts";
 import type { Contender, Round, Target, Workload } from "./workload.ts";
 
@@ -25,28 +25,31 @@ export function contendersOf(workload: Workload, place: "host" | "guest"): [stri
   return Object.entries({ ...workload.contenders, ...(place === "host" ? workload.onHost : workload.inGuest) });
 }
 
-/** The contenders take turns, and another goes first in each round, so that a noisy moment favours none. */
-export async function measure(workload: Workload, stage: Stage): Promise<Result> {
+/**
+ * Measures a workload. The contenders' rounds are interleaved, and the order rotates, so that noise on the machine
+ * favours none.
+ */
+export async function measure(workload: Workload, testbed: Testbed): Promise<Result> {
   const entrants: { contender: string; round: Round; rounds: number[] }[] = [];
   try {
-    for (const [contender, prepare] of contendersOf(workload, stage.options.place)) {
-      const round = await prepare(stage);
+    for (const [contender, prepare] of contendersOf(workload, testbed.options.place)) {
+      const round = await prepare(testbed);
       await round();
       entrants.push({ contender, round, rounds: [] });
     }
-    for (let turn = 0; turn < (stage.options.quick ? 3 : (workload.rounds ?? ROUNDS)); turn++) {
+    for (let turn = 0; turn < (testbed.options.quick ? 3 : (workload.rounds ?? ROUNDS)); turn++) {
       const first = turn % entrants.length;
       for (const { round, rounds } of [...entrants.slice(first), ...entrants.slice(0, first)]) {
         rounds.push(await round());
       }
     }
   } finally {
-    await stage.endWorkload();
+    await testbed.endWorkload();
   }
   const figures = entrants.map(({ contender, rounds }) => ({ contender, median: percentile(rounds, 50), rounds }));
   const { name, title, unit, charted, targets = [] } = workload;
   const verdicts = targets.flatMap((target) => judge(target, figures));
-  return { name, title: typeof title === "string" ? title : title(stage), unit, charted, figures, verdicts };
+  return { name, title: typeof title === "string" ? title : title(testbed), unit, charted, figures, verdicts };
 }
 
 function judge(target: Target, figures: Figure[]): Verdict[] {

@@ -3,8 +3,8 @@ import { createFileRegistry, type DescMethodUnary, fromJson, type JsonObject } f
 import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { startSandboxd } from "@guestwire/testing/peers";
-import type { Stage } from "./stage.ts";
 import { stockTransport } from "./stock-client.ts";
+import type { Testbed } from "./testbed.ts";
 
 /** The part of sandboxd's process.proto that the benchmark uses. */
 const SCHEMA: JsonObject = {
@@ -30,10 +30,10 @@ const registry = createFileRegistry(fromJson(FileDescriptorSetSchema, { file: [S
 const EXECUTE = registry.getService("process.v1.ProcessService")?.methods[0] as DescMethodUnary;
 
 /** Starts a fresh sandboxd and connects. The result runs a program, which must succeed. */
-export async function connectToSandboxd(stage: Stage): Promise<(program: string) => Promise<void>> {
+export async function connectToSandboxd(testbed: Testbed): Promise<(program: string) => Promise<void>> {
   const { url, token, stop } = await startSandboxd();
-  stage.defer(stop);
-  const transport = stockTransport(stage, "gRPC", url, token);
+  testbed.defer(stop);
+  const transport = stockTransport(testbed, "gRPC", url, token);
   const execute = async (command: string[]): Promise<void> => {
     const { message } = await transport.unary(EXECUTE, undefined, undefined, undefined, { config: { command } });
     if (!("exitCode" in message) || message.exitCode !== 0) throw new Error(`sandboxd: ${JSON.stringify(message)}`);

@@ -1,36 +1,42 @@
-import type { Stage } from "./stage.ts";
+// The benchmark's terms. A workload is one job to measure, such as running /bin/true. Its contenders are the ways of
+// doing that job, such as guestwire and OpenSSH. A round is one measurement of one contender, and gives one figure. A
+// target is a bound that a contender's median should meet, usually relative to another contender.
+import type { Testbed } from "./testbed.ts";
 
 /** Does the work once, checks its outcome, and gives the figure. */
 export type Round = () => Promise<number>;
 
-/** Gets ready, untimed. What it starts goes in `stage.defer`. */
-export type Contender = (stage: Stage) => Promise<Round>;
+/** Sets a contender up, untimed, and returns its round. It must register what it starts with `testbed.defer`. */
+export type Contender = (testbed: Testbed) => Promise<Round>;
 
-/** Bounds one contender's median, as it is or against another's. */
+/** A bound on the median of the contender `of`: an absolute one, or one relative to the contender `against`. */
 export interface Target {
   of: string;
   against?: string;
-  /** By default the bound is on the ratio of their medians. With "round" it is on the median of each round's ratio. */
+  /**
+   * What the bound applies to. Default: the ratio of the two medians. With "difference", their difference. With
+   * "round", the median of the ratios of each round.
+   */
   by?: "difference" | "round";
   atMost?: number;
   atLeast?: number;
 }
 
 export interface Workload {
-  /** Such as `exec/true`. A run is narrowed by the beginnings of names. */
+  /** A name such as `exec/true`. The command line selects workloads by a prefix of it. */
   name: string;
-  title: string | ((stage: Stage) => string);
-  /** More is better for a rate, and less for the others. */
+  title: string | ((testbed: Testbed) => string);
+  /** Higher is better for a rate, and lower is better for the other units. */
   unit: "ms" | "MiB" | `${string}/s`;
-  /** Default 5, after one that is not counted. */
+  /** How many rounds are measured, after one warm-up round. Default: 5. */
   rounds?: number;
   contenders: Record<string, Contender>;
-  /** More contenders, which need to share a machine with the caller. */
+  /** Further contenders that run only when the agent is on the same machine as the benchmark. */
   onHost?: Record<string, Contender>;
-  /** More contenders, which must never run outside a guest. */
+  /** Further contenders that must never run outside a guest. */
   inGuest?: Record<string, Contender>;
-  /** One whose contenders did not both run is left out. */
+  /** A target is skipped unless the contenders that it names have run. */
   targets?: Target[];
-  /** Gives it a panel in the chart. */
+  /** Whether the workload gets a panel in the chart. */
   charted?: boolean;
 }

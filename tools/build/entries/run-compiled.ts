@@ -3,12 +3,18 @@ import { closeSync, fstatSync, openSync, readFileSync, readSync } from "node:fs"
 import { createRequire } from "node:module";
 import { Script } from "node:vm";
 
-/** V8 checks only the length of the source, so the bytecode ends with the source's first line, which holds its hash. */
+/**
+ * The stamp that ends a bytecode file, and identifies the source and the Node that it was built from. V8 itself checks
+ * only the source's length, so the stamp includes the source's first line, which holds its hash.
+ */
 export function stampOf(source: string): string {
   return `${source.slice(0, source.indexOf("\n"))} ${process.version} ${process.arch}\n`;
 }
 
-/** Runs a bundle from its bytecode. Any Node but the one that built it compiles the source, as it otherwise would. */
+/**
+ * Runs a bundle from its cached bytecode. If the stamp does not match, as on a different Node, it compiles the source
+ * instead.
+ */
 export function runCompiled(folder: string, name: string): void {
   const path = `${folder}/${name}`;
   const source = readFileSync(`${path}.cjs`, "utf8");
@@ -18,7 +24,7 @@ export function runCompiled(folder: string, name: string): void {
   const fits = cache.toString("latin1", cache.length - stamp.length) === stamp;
   const cachedData = fits ? cache.subarray(0, -stamp.length) : undefined;
   const script = new Script(source, { filename: `${path}.cjs`, cachedData });
-  // V8 has made its own copy. Left to the collector, this one could stay for as long as the agent is idle.
+  // V8 has copied the bytecode. Free this buffer now, because an idle agent might not collect garbage for a long time.
   memory.resize(0);
   script.runInThisContext()(createRequire(path), folder);
 }

@@ -8,15 +8,15 @@ import { builtFile } from "@guestwire/linux";
 import { signalPid } from "./confinement/signal.ts";
 
 export interface AgentOptions {
-  /** More flags. Every limit is one, such as `--window-bytes 65536`. */
+  /** More flags for the agent. Every limit has a flag, such as `--window-bytes 65536`. */
   args?: string[];
   env?: Record<string, string>;
-  /** The `dir` of an earlier agent, to come back on its socket. */
+  /** The `dir` of an earlier agent, so that this agent listens on the same socket. */
   dir?: string;
 }
 
 export interface TestAgent {
-  /** `unix:` and `socketPath`. */
+  /** The agent's target: `unix:` followed by `socketPath`. */
   target: string;
   socketPath: string;
   /** Every address in use, with the real port of a `--listen tcp:127.0.0.1:0`. */
@@ -24,9 +24,9 @@ export interface TestAgent {
   /** A scratch folder that holds the socket and the workspace. */
   dir: string;
   workspace: string;
-  /** The serving process that was last ready. */
+  /** The pid of the serving process that most recently logged that it is ready. */
   readonly pid: number;
-  /** The process that was started, which is the parent of the serving process and of programs. */
+  /** The pid of the keeper, which is the parent of the serving process and of all programs. */
   keeperPid: number;
   process: ChildProcess;
   /** The agent's log so far, one JSON object a line. */

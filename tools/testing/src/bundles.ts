@@ -6,7 +6,10 @@ import { runCli } from "./cli.ts";
 const ENTRY = "agent/guestwire-agent.cjs";
 const SERVING = 'process.argv.every((word) => word !== "--check")';
 
-/** Lines of JavaScript, for `variantOf`. All but the first let a dry run pass. */
+/**
+ * Faults to pass as the `code` of `variantOf`. All but the first pass the `--check` dry run, and fail only when
+ * serving.
+ */
 export const FAULTS = {
   doesNotParse: "this is not JavaScript;",
   exitsAtStart: `if (${SERVING}) process.exit(1);`,
@@ -21,7 +24,10 @@ export async function writeBuiltBundle(folder: string): Promise<string> {
   return folder;
 }
 
-/** A copy of a bundle, which has this version in its manifest and runs `code` first. Node is shared by hard links. */
+/**
+ * Copies a bundle to `folder`, sets the version in its manifest, and makes it run `code` first. Node is hard-linked,
+ * not copied.
+ */
 export function variantOf(bundle: string, folder: string, version: string, code = ""): string {
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
@@ -35,7 +41,7 @@ export function variantOf(bundle: string, folder: string, version: string, code 
   const edit = (path: string, pattern: RegExp, replacement: string): void =>
     writeFileSync(join(folder, path), readFileSync(join(folder, path), "utf8").replace(pattern, replacement));
   edit("guestwire-bundle.json", /"version": ".*"/, `"version": "${version}"`);
-  // After the #! line. The log then shows which code each serving process ran.
+  // Insert after the #! line. The message lets a test see in the log which version each serving process ran.
   edit(
     ENTRY,
     /\n/,

@@ -28,7 +28,7 @@ export interface RunningCli {
 /** The built CLI, started as its #! line would start it. */
 export const CLI_COMMAND = [process.execPath, "--", builtFile("guestwire.cjs")] as const;
 
-/** This process's environment, less what would steer the CLI. */
+/** This process's environment, without the variables that change the CLI's behaviour. */
 export function cliEnvironment(env: Record<string, string> = {}): NodeJS.ProcessEnv {
   const { GUESTWIRE_TARGET, GUESTWIRE_TOKEN, GUESTWIRE_DEBUG, npm_lifecycle_event, ...rest } = process.env;
   return { ...rest, ...env };
@@ -40,7 +40,7 @@ export function startCommand([program = "", ...args]: readonly string[], options
   const [stdout, stderr]: [Buffer[], Buffer[]] = [[], []];
   child.stdout.on("data", (chunk) => stdout.push(chunk));
   child.stderr.on("data", (chunk) => stderr.push(chunk));
-  // It need not read all that it is given.
+  // The command may exit without reading its input, so EPIPE is not an error.
   child.stdin.on("error", () => {});
   if (options.input !== undefined) child.stdin.end(options.input);
   const text = (chunks: Buffer[]): string => Buffer.concat(chunks).toString();

@@ -1,6 +1,9 @@
 import { createHash } from "node:crypto";
 
-/** Choices that follow from a seed and a job's number alone, so that one job can be replayed without the others. */
+/**
+ * A deterministic source of random choices. They depend only on a seed and a job's number, so one job can be replayed
+ * alone.
+ */
 export class Dice {
   #throws = 0;
 
@@ -19,7 +22,7 @@ export class Dice {
     return min + (this.bytes(4).readUInt32BE() % (max - min + 1));
   }
 
-  /** Each power of two is as likely as the next, so most are small. */
+  /** A size up to `max` whose order of magnitude is uniformly distributed, so most sizes are small. */
   size(max: number): number {
     return this.between(0, max >> this.between(0, Math.floor(Math.log2(max))));
   }

@@ -1,4 +1,5 @@
-// Property tests: the same runs each time in `npm test`, and as many new ones as fit in a time under `npm run fuzz`.
+// Helpers for property tests. Under `npm test` a property gets a fixed seed and number of runs. Under `npm run fuzz` it
+// gets a random seed and as many runs as fit in a time limit.
 import { create, type DescField, type DescMessage, type MessageShape, ScalarType } from "@bufbuild/protobuf";
 import fc from "fast-check";
 
@@ -33,14 +34,14 @@ export function textOf(...words: string[]): fc.Arbitrary<string> {
 }
 
 /**
- * Values for the text and bytes fields of these names, and under "*" for all others. A map's are its keys.
- * A field of any type that is named here, if only with an empty list, is nearly always present.
+ * The values to use for text and bytes fields, by field name, with "*" for all other fields. For a map they are the
+ * keys. Naming a field of any type here, even with an empty list, makes it present in nearly every message.
  */
 export type Words = Record<string, readonly string[]> & { "*": readonly string[] };
 
 /**
- * Messages that decode, with numbers at their edges and enum values that do not exist. Text comes from `words` alone,
- * so a message names no program or path that the test did not choose.
+ * Generates well-formed messages with boundary numbers and unknown enum values. All text comes from `words`, so a
+ * message never names a program or path that the test did not choose.
  */
 export function messageOf<Desc extends DescMessage>(schema: Desc, words: Words): fc.Arbitrary<MessageShape<Desc>> {
   const members = schema.members.map((member): [string, fc.Arbitrary<unknown>] => {
@@ -49,7 +50,8 @@ export function messageOf<Desc extends DescMessage>(schema: Desc, words: Words):
       member.kind === "field"
         ? fieldOf(member, words)
         : fc.oneof(...fields.map((field) => fieldOf(field, words).map((value) => ({ case: field.localName, value }))));
-    // Most are left out, or some field would nearly always be refused before the others were looked at.
+    // Omit most fields. Otherwise one invalid field would nearly always get the message refused before the others were
+    // used.
     const needed = member.kind === "oneof" || member.name in words;
     const absent = { weight: needed ? 1 : 3 * schema.members.length, arbitrary: fc.constant(undefined) };
     return [member.localName, fc.oneof(absent, { weight: 16, arbitrary: value })];

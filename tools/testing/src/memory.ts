@@ -1,4 +1,5 @@
-// What an agent holds in memory. Its shared memory is a memfd, whose pages are in RSS only while they are mapped.
+// Measures an agent's memory. RSS alone is not enough: the agent's shared memory is a memfd, whose pages count in RSS
+// only while they are mapped.
 import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 
 const SAMPLE_MS = 10;
@@ -7,12 +8,12 @@ const BLOCK_BYTES = 512;
 export interface MemoryWatch {
   /** The process's resident size, with its shared memory counted once and whole. */
   now(): number;
-  /** The most that this has been. The kernel keeps no peak for the shared memory, so that part is sampled. */
+  /** The highest value of `now` so far. The kernel keeps no peak for shared memory, so that part is sampled. */
   peak(): number;
   stop(): void;
 }
 
-/** `pid` is the serving process. The watch ends by itself when that does. */
+/** Starts sampling the memory of the serving process `pid`. Sampling stops by itself when that process ends. */
 export function watchMemory(pid: number): MemoryWatch {
   const files = memoryFilesOf(pid);
   let peak = 0;
@@ -34,7 +35,7 @@ export function watchMemory(pid: number): MemoryWatch {
   return { now, peak: () => Math.max(now(), peak), stop };
 }
 
-/** The pages that the memfds of a process have, whether or not it has mapped them. */
+/** The allocated size of a process's memfds, whether or not it has mapped them. */
 export function sharedMemoryBytes(pid: number): number {
   return sizeOf(memoryFilesOf(pid));
 }

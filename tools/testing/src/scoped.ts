@@ -1,4 +1,4 @@
-// Things that end with the test that made them.
+// Test fixtures that are cleaned up when the current test ends.
 import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -2,12 +2,13 @@ import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync,
 import type { TestAgent } from "./agent.ts";
 import { signalPid } from "./confinement/signal.ts";
 
-/** More than an agent uses that has run a few small commands. */
+/** How much shared memory is copied. It is more than an agent uses after a few small commands. */
 const USED_BYTES = 16 << 20;
 
 /**
- * Stands in for a snapshot of a guest, for an agent with no program running. All that the agent remembers is in its shared
- * memory, so that is copied. The function that is returned puts it back, cuts every connection, and can be called again.
+ * Simulates a snapshot of a guest whose agent has no program running, by copying the shared memory that holds all of
+ * the agent's state. The returned function restores that copy and kills the serving process, which cuts every
+ * connection. It can be called more than once.
  */
 export function snapshotOf(agent: TestAgent): () => Promise<void> {
   const folder = `/proc/${agent.keeperPid}/fd`;

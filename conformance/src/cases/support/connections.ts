@@ -1,7 +1,10 @@
 import { parseTarget } from "@guestwire/transport";
 import type { Context } from "../../case.ts";
 
-/** Whether `t.connect()` reaches the same backend. A program at the end of a pipe may be a new one each time. */
+/**
+ * Whether `t.connect()` reaches the same backend. A target that starts a program may start a new backend for each
+ * connection.
+ */
 export function sharesItsBackend(t: Context): boolean {
   return t.has("resume") || !["command", "local"].includes(parseTarget(t.target).kind);
 }

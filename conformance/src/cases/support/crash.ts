@@ -1,3 +1,4 @@
+// Helpers for the cases that kill the backend's serving process, and check what survives when another replaces it.
 import type { AgentStats } from "@guestwire/protocol";
 import { BackendError } from "../../backend/backend.ts";
 import { fromRpcError } from "../../backend/errors.ts";
@@ -8,15 +9,15 @@ import { shell } from "../../run/scratch.ts";
 /** A backend may pause before it replaces a serving process that has died several times in a row. */
 const RETURN_MS = 20_000;
 
-/** How much older than its `uptime_ms` a serving process may be, since it may count from the end of its own start. */
+/** How much older a serving process may be than its `uptime_ms`, which it may count from the end of its start-up. */
 const AGE_SLACK_MS = 3000;
-/** Linux counts a process's start in hundredths of a second. */
+/** /proc/PID/stat gives a process's start time in hundredths of a second. */
 const TICK_MS = 10;
 
-/** Blocks a script until the process whose pid is $1 is gone, so that it goes on while nothing serves. */
-export const UNTIL_THE_DEATH = 'while [ -e "/proc/$1" ]; do sleep 0.01; done';
+/** Blocks a script until the process $1 is gone, so that the rest of the script runs while nothing is serving. */
+export const UNTIL_PROCESS_ENDS = 'while [ -e "/proc/$1" ]; do sleep 0.01; done';
 
-/** Such a case kills the serving process, which cuts every caller's connection. */
+/** Builds a case that kills the serving process. It is exclusive, because that cuts every caller's connection. */
 export function outliveCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
   return { name: `outlive/${name}`, rules, needs: ["outlive", ...needs], exclusive: true, timeoutMs: 60_000, run };
 }
@@ -31,7 +32,10 @@ export async function crash(t: Context, signal: "KILL" | "TERM" = "KILL"): Promi
   await t.until("another serving process", async () => (await servingProcess(t)).pid !== pid, RETURN_MS);
 }
 
-/** A backend in another pid namespace than its commands may report a pid that is a stranger's. Its age tells them apart. */
+/**
+ * Returns the serving process's pid, after checking that it is safe to kill. If the backend is in another pid namespace
+ * than its commands, the pid that it reports may be an unrelated process. So the process's age must match the uptime.
+ */
 async function pidToKill(t: Context, asRoot: { cwd: string; user: string }): Promise<number> {
   const before = await servingProcess(t);
   const { pid } = before;
@@ -47,7 +51,10 @@ async function pidToKill(t: Context, asRoot: { cwd: string; user: string }): Pro
   return pid;
 }
 
-/** Field 22 of a line of /proc/PID/stat, whose second field may hold spaces. */
+/**
+ * A process's start time: field 22 of /proc/PID/stat. Fields are counted from the end of the name, which may hold
+ * spaces.
+ */
 function startTicks(stat: string): number {
   return Number(stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19]);
 }
@@ -62,7 +69,10 @@ export async function repeated<T extends object>(t: Context, call: () => Promise
   return t.until("an answer after a lost connection", () => call().catch(unlessAnswered), RETURN_MS);
 }
 
-/** Excuses a call that lost its connection. A gateway reports the loss of its own as UNAVAILABLE. */
+/**
+ * Swallows the error of a lost connection, and rethrows any other. A gateway reports its own lost connection as
+ * UNAVAILABLE.
+ */
 function unlessAnswered(thrown: unknown): undefined {
   const error = fromRpcError(thrown);
   if (error instanceof BackendError && (error.code === undefined || error.code === "UNAVAILABLE")) return undefined;

@@ -8,10 +8,10 @@ export async function useWorkspace(t: Context, workspace: string): Promise<void>
 }
 
 /**
- * Restores the default user, and only then the workspace, which a backend may give to that user. An empty value returns
- * to what the backend was started with, which is the closest to never having touched it.
+ * Restores the defaults that a case changed. The user comes first, because a backend may give the workspace to that
+ * user. It tries an empty value first, which returns to the backend's start-up setting.
  */
-export async function putBack(t: Context): Promise<void> {
+export async function restoreDefaults(t: Context): Promise<void> {
   for (const field of ["user", "workspace"] as const) {
     const before = t.info.defaults?.[field];
     if ((await t.system.info({})).defaults?.[field] === before) continue;

@@ -25,7 +25,7 @@ export function filesOn({ transport }: Connection): FileClient {
   return createClient(FileService, transport);
 }
 
-/** Looks at a file without FileService. */
+/** Checks a file's content with a shell command, so that the check does not rely on FileService. */
 export async function expectContent(t: Context, name: string, wanted: Uint8Array | string): Promise<void> {
   const hash = (await t.run('sha256sum < "$1"', name)).slice(0, 64);
   t.equal(`the SHA-256 of ${name}`, hash, createHash("sha256").update(wanted).digest("hex"));

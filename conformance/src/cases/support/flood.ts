@@ -1,3 +1,5 @@
+// A program that prints more output than any buffer holds, and reports how far it got. Cases use it to see where
+// backpressure blocks a program, and to check that every byte that it wrote arrives.
 import { MIN_WINDOW_BYTES } from "@guestwire/protocol";
 import { parseTarget } from "@guestwire/transport";
 import type { Command } from "../../backend/backend.ts";
@@ -5,29 +7,34 @@ import type { Context } from "../../case.ts";
 import { lookUntil } from "./looking.ts";
 import { KiB, lineIn, MiB, range, stateOf } from "./programs.ts";
 
-/** The most that Linux lets a pipe hold by default, and a last read of that size. */
+/**
+ * An allowance for output that is in the program's pipe: Linux's default maximum of 1 MiB, plus one read of that size.
+ */
 export const PIPE_BYTES = 2 * MiB;
 
 const LINE_BYTES = 32 * KiB;
 
 /**
- * Room for the buffers between a backend and a reader that has stalled. Linux grows those of a TCP connection to 36 MiB,
- * and a proxy makes two connections of one.
+ * An allowance for the socket buffers between a backend and a stalled reader. Linux grows a TCP connection's buffers to
+ * 36 MiB, and a proxy doubles the number of connections.
  */
 export function socketBytes(t: Context): number {
   return (parseTarget(t.target).kind === "http" ? 84 : 12) * MiB;
 }
 
-/** How much unacknowledged output every backend takes, however short of memory it is. */
+/** The smallest window that the backend may give an execution, however short of memory it is. */
 export function leastWindow(t: Context): number {
   return Math.min(t.limits.windowBytes, MIN_WINDOW_BYTES);
 }
 
-/** A single process that prints long numbered lines, so that no order of signals can blur how far it came. */
+/**
+ * A program that prints long numbered lines. It is a single process, so its count of lines does not depend on the order
+ * in which a signal reaches several.
+ */
 export interface Flood {
   script: string;
   command: Command;
-  /** All that it prints: at least the bytes asked for. */
+  /** The program's complete output, which has at least the requested size. */
   output: Buffer;
   /** How many bytes it has written, counting whole lines. */
   progress(): Promise<number>;

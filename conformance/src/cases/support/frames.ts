@@ -1,3 +1,4 @@
+// Helpers for the cases that write frames themselves, instead of using a client.
 import {
   type DescMessage,
   type DescMethod,
@@ -15,10 +16,12 @@ import { MiB } from "./programs.ts";
 
 export const { exec: EXEC, get: GET, stream: STREAM, attach: ATTACH } = ProcessService.method;
 
-/** Without "resume", a second connection may lead to another backend than the one that the case looks at. */
+/**
+ * What a frames case needs. Without "resume", its own connection might reach a different backend than `t.process` does.
+ */
 export const NEEDS: Need[] = ["wire.frames", "resume"];
 
-/** A backend that allows more calls at once is not asked to prove it. */
+/** The most concurrent calls that a case opens, even if the backend allows more. */
 export const MOST_CALLS = 20_000;
 
 /** A new connection on which the offer has yet to be sent. */
@@ -50,7 +53,7 @@ export function execBytes(t: Context, script: string, id = t.id()): Buffer {
   return requestBytes(EXEC, { ...t.sh(script), id });
 }
 
-/** Sends a request within its credit, and not its END. */
+/** Sends request bytes as credit allows, without sending END. */
 export function send(t: Context, call: RawCall, bytes: Buffer, frameBytes?: number): Promise<void> {
   return t.within("credit for the request", call.write(bytes, { frameBytes, giveUp: () => call.ending }));
 }
@@ -83,7 +86,7 @@ export async function answerOf<Output extends DescMessage>(
   return messages;
 }
 
-/** Proves that the connection still serves, by a command's whole round trip. */
+/** Checks that the connection still works, by running a command over it. */
 export async function expectServing(t: Context, caller: RawCaller): Promise<void> {
   const call = await begin(t, caller, opening(t, EXEC), execBytes(t, "echo served"));
   t.like("a further Exec on the connection", await answerOf(t, call, EXEC), [{ stdout: "served\n" }]);

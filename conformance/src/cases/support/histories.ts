@@ -1,4 +1,6 @@
-// No case can restore a snapshot. But a backend cannot tell a restore from a caller that tells of more than it has done.
+// Helpers for the cases on detecting a restored snapshot. A caller sends a history, which says how many calls it has
+// made on each earlier connection. A backend that has seen fewer calls concludes that it was restored. A case cannot
+// restore a snapshot, but it can send a history that claims extra calls, which looks the same to the backend.
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Greeting, GreetingSchema, type HistorySchema, SystemService } from "@guestwire/protocol";
 import type { Case, Context } from "../../case.ts";
@@ -17,17 +19,17 @@ export async function connectionWithOneCall(t: Context): Promise<RawCaller> {
   return caller;
 }
 
-/** A connection as its caller knows it, or would know it if it had made `more` calls after a snapshot. */
+/** A history's entry for a connection, claiming `more` calls beyond those that were really made. */
 export function known({ greeting, lastNumber }: RawCaller, more = 0): { name: Uint8Array; arrivedCall: number } {
   return { name: greeting.connectionName, arrivedCall: lastNumber + more };
 }
 
-/** What the caller would know if it had made another call after a snapshot. */
+/** A history that claims one call that the backend has never seen. */
 export function withOneCallMore(caller: RawCaller): History {
   return { instanceId: caller.greeting.instanceId, connections: [known(caller, 1)] };
 }
 
-/** What Info says in a call that tells of `history`, by default on a new connection. */
+/** Calls Info with `history`, by default on a new connection, and returns the instance id in the answer. */
 export async function instanceAfter(t: Context, history?: History, on?: RawCaller): Promise<string | undefined> {
   const caller = on ?? (await connectInFrames(t));
   const answers = await answerOf(
@@ -39,7 +41,7 @@ export async function instanceAfter(t: Context, history?: History, on?: RawCalle
   return answers[0]?.instanceId;
 }
 
-/** Fills with each Greeting that comes from now on. */
+/** Returns an array to which each later Greeting on the connection is appended. */
 export function laterGreetings(caller: RawCaller): Greeting[] {
   const greetings: Greeting[] = [];
   caller.onFrame = (type, _, payload) => {

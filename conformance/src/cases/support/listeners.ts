@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ListenRequestSchema } from "@guestwire/protocol";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 import { tunnelsOf } from "./tunnels.ts";
 
 type Request = MessageInitShape<typeof ListenRequestSchema>;
@@ -16,7 +17,10 @@ export const closeListener = (t: Context, id: string) => tunnelsOf(t).closeListe
 export const kindOf = (t: Context, path: string) =>
   t.run('if [ -S "$1" ]; then printf socket; elif [ -e "$1" ]; then printf other; else printf none; fi', path);
 
-/** Resolves once the guest listens. `cut` drops the call's connection, so a case that uses it gives one of its own. */
+/**
+ * Calls Listen, and resolves once the guest listens. `cut` closes `connection`, so a case that cuts must pass a
+ * separate one.
+ */
 export async function listen(t: Context, request: Request, connection = t.own) {
   const id = request.id ?? randomBytes(12).toString("hex");
   t.defer(() => closeListener(t, id).catch(() => {}));
@@ -33,6 +37,4 @@ export async function listen(t: Context, request: Request, connection = t.own) {
   return { id, port: port as number, socketPath: socketPath as string, announced, cut: () => connection.close() };
 }
 
-export function reverseCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `reverse/${name}`, rules, needs: ["tunnel.reverse", ...needs], run };
-}
+export const reverseCase = casesIn("reverse", ["tunnel.reverse"]);

@@ -1,6 +1,7 @@
 /**
- * Names in the order of their bytes, each byte as one character. Any other order differs: that of a locale, of numbers,
- * of signed bytes, of UTF-16 (U+FF5E and an emoji), and of text in which the last two are both U+FFFD.
+ * File names in byte order, with each byte written as one character. They are chosen so that every wrong sort gives a
+ * different order: by locale, by number, by signed bytes, by UTF-16 (U+FF5E against an emoji), or after decoding, which
+ * turns the last two into U+FFFD.
  */
 export const UNSORTABLE_NAMES = ["10", "9", "B", "_", "a", "\xef\xbd\x9e", "\xf0\x9f\x98\x80", "\xfe", "\xff"];
 

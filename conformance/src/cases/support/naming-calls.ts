@@ -10,8 +10,8 @@ export interface Named {
 }
 
 /**
- * Each declared call that names an execution, but for Cancel and Release. None disturbs a running program that has
- * open input, and none waits.
+ * Lists the calls that take an execution's id and that the backend declares, except Cancel and Release. None of them
+ * blocks, or disturbs a running program whose input is open.
  */
 export function namingCalls(
   t: Context,

@@ -1,8 +1,8 @@
-// Paths for requests that change something. A faulty backend may resolve a path from the wrong directory, or cut it
-// short, and each of these then still names nothing of its user's.
+// Safe paths for requests that change or delete something. A faulty backend may resolve a path from the wrong
+// directory, or truncate it. These paths are built so that even then they name none of the user's files.
 //
-// No such form exists for the empty path, which a backend may take for its workspace, nor for a `_bytes` field that it
-// may ignore. So no case gives either to Remove, Move, MakeSymlink, SetAttributes or Listen as the thing to act on.
+// There is no safe form of the empty path, which a backend may take for its workspace, nor of a `_bytes` field, which a
+// backend may ignore. So no case passes either as the target of Remove, Move, MakeSymlink, SetAttributes or Listen.
 import { basename } from "node:path/posix";
 import type { Context } from "../../case.ts";
 

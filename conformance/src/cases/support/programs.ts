@@ -1,3 +1,5 @@
+// Shell fragments from which cases build their programs, and helpers that observe those programs from outside. A case
+// and its program synchronise through files in the case's folder, so that neither depends on timing.
 import { MAX_SIGNAL, signalNumber } from "@guestwire/protocol";
 import type { Context } from "../../case.ts";
 import { show } from "../../run/assertions.ts";
@@ -14,7 +16,7 @@ const HARMLESS = ["CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "WINCH"
 /** Every signal whose default action ends a process. */
 export const FATAL_SIGNALS = range(1, MAX_SIGNAL).filter((number) => !HARMLESS.includes(number));
 
-/** Outlasts any case. */
+/** A command that runs for longer than any case. */
 export const SLEEP = "sleep 600";
 
 /** Keeps a shell alive and ready to run its traps, which it does only between commands. */
@@ -28,7 +30,7 @@ export async function openGate(t: Context): Promise<void> {
   await t.within("the program reaching its gate", t.run("mkfifo gate 2>/dev/null; : > gate"));
 }
 
-/** Leaves a line for `runs` to count. */
+/** Appends a line to a file, so that `runs` can count how many times a script ran. */
 export const COUNT = "echo x >> count";
 
 export async function runs(t: Context): Promise<number> {
@@ -58,7 +60,7 @@ export async function gone(t: Context, what: string, pid: number | string): Prom
   );
 }
 
-/** The letter by which Linux tells a process's state, such as S for sleeping and T for stopped. Empty if it is gone. */
+/** A process's state letter, such as S for sleeping or T for stopped. Empty if the process is gone. */
 export async function stateOf(t: Context, pid: number | string): Promise<string> {
   return /.*\) (.) /s.exec(await t.run(`cat /proc/${pid}/stat || :`))?.[1] ?? "";
 }
@@ -84,8 +86,8 @@ export async function needProgram(t: Context, name: string): Promise<void> {
 export const READY = ": > ready";
 
 /**
- * Gives `attempt` a short timeout. No timeout is sure to leave a shell the time to set its traps, so an attempt that did
- * not reach READY proves nothing, and is made again with a longer one.
+ * Calls `attempt` with a short timeout. The timeout may expire before the script has set its traps, and such an attempt
+ * proves nothing. So if the script did not reach READY, the attempt is repeated with a longer timeout.
  */
 export async function withDeadline<T>(t: Context, attempt: (timeoutMs: number) => Promise<T>): Promise<T> {
   for (const ms of [300, 1200, 5000]) {
@@ -95,12 +97,15 @@ export async function withDeadline<T>(t: Context, attempt: (timeoutMs: number) =
   return t.fail("the script", "its set-up done before its deadline", "a stop before that, three times");
 }
 
-/** A grace that no case waits out. */
+/** A grace period that is longer than any case, as far as the backend allows. */
 export function longGrace(t: Context): number {
   return Math.min(t.limits.maxKillGraceMs, 600_000);
 }
 
-/** `count` for a fast guest, and fewer for a slow one, so that the case takes as long. */
+/**
+ * The numbers 1 to `count` for a fast guest, and fewer for a slow one, so that a loop over them takes about the same
+ * time.
+ */
 export function repeats(t: Context, count: number): number[] {
   return range(1, Math.ceil((count * 1000) / t.patience(1000)));
 }
@@ -119,7 +124,7 @@ export function fourAtATime<T>(items: T[], work: (item: T) => Promise<unknown>):
   return inParallel(items, 4, async (item) => void (await work(item)));
 }
 
-/** For a call that is awaited later: if the case fails first, its rejection must not go unhandled. */
+/** Wraps a call that is awaited later, so that its rejection is not unhandled if the case fails first. */
 export function meanwhile<T>(call: Promise<T>): Promise<T> {
   call.catch(() => {});
   return call;

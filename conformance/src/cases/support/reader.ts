@@ -1,3 +1,5 @@
+// Opens Stream and Attach calls, and reads their events. The Reader checks every event against the rules for all
+// streams, so a case can fail here on something other than what it set out to check.
 import { PassThrough } from "node:stream";
 import { inspect } from "node:util";
 import type { MessageInitShape } from "@bufbuild/protobuf";
@@ -41,11 +43,14 @@ export function follow(t: Context, id: string, open: Open = {}, client = t.proce
 }
 
 export function starting(t: Context, fields: Start): Open {
-  return { execution: { case: "start", value: patientWithItsOwner(t, { id: t.id(), ownerKey: OWNER, ...fields }) } };
+  return { execution: { case: "start", value: withLongAbandonTime(t, { id: t.id(), ownerKey: OWNER, ...fields }) } };
 }
 
-/** Cases leave an execution without its owner for a while, and a backend's default may allow no time for that. */
-export function patientWithItsOwner(t: Context, fields: Start): Start {
+/**
+ * Extends a start's `abandon_after_ms` if the backend's default is short, because cases leave an execution without its
+ * owner for a while.
+ */
+export function withLongAbandonTime(t: Context, fields: Start): Start {
   if (!fields.id || fields.neverAbandon || t.limits.abandonAfterMs >= OWNER_ABSENCE_MS) return fields;
   return { abandonAfterMs: OWNER_ABSENCE_MS, ...fields };
 }
@@ -69,7 +74,9 @@ export async function attach(t: Context, first: AttachMessage): Promise<Attached
   return { reader, send, closeRequests };
 }
 
-/** Pulls a stream's events, and holds each to the order that rule 8.4 gives. Not pulling is a stalled reader. */
+/**
+ * Reads a stream's events on demand, and checks their order against rule 8.4. A case stalls the stream by not reading.
+ */
 export class Reader {
   /** The record that the stream began with. */
   record!: Execution;
@@ -149,7 +156,7 @@ export class Reader {
     return this.end;
   }
 
-  /** Cancels the call, and leaves the connection. */
+  /** Cancels the call, and leaves the connection open. */
   close(): void {
     this.#abort.abort();
   }

@@ -1,6 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { WaitUntilReadyRequestSchema, WaitUntilReadyResponse } from "@guestwire/protocol";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 import { needProgram } from "./programs.ts";
 import { recordWhen, spawnDetached } from "./records.ts";
 import { SERVER } from "./server.ts";
@@ -16,9 +17,7 @@ export const socketPath = (value: string): Sign => ({ case: "socketPath", value 
 export const NOT_YET = { ready: false, ended: false };
 export const NEVER = { ready: false, ended: true };
 
-export function readyCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `ready/${name}`, rules, needs: ["ready", "detach", ...needs], run };
-}
+export const readyCase = casesIn("ready", ["ready", "detach"]);
 
 export async function spawnServer(t: Context, script: string, address: number | string): Promise<string> {
   await needProgram(t, "perl");

@@ -2,12 +2,12 @@ import { type Execution, isActive, Status, StopCause, statuses } from "@guestwir
 import type { Context } from "../../case.ts";
 import { show } from "../../run/assertions.ts";
 import { lookUntil } from "./looking.ts";
-import { OWNER, patientWithItsOwner, type Start } from "./reader.ts";
+import { OWNER, type Start, withLongAbandonTime } from "./reader.ts";
 
 /** Starts a program by Spawn, owned by OWNER and unread. Returns the fields by which the owner's calls name it. */
 export async function spawnOwned(t: Context, fields: Start): Promise<{ id: string; ownerKey: string }> {
   const owner = { id: t.id(), ownerKey: OWNER };
-  await t.process.spawn(patientWithItsOwner(t, { ...fields, ...owner }));
+  await t.process.spawn(withLongAbandonTime(t, { ...fields, ...owner }));
   return owner;
 }
 
@@ -49,12 +49,12 @@ export function isFinal(status: Status): boolean {
   return name !== undefined && !isActive(name);
 }
 
-/** What a record's `exit` is like for an exit code. */
+/** The pattern, for `t.like`, of a record's `exit` after an exit with this code. */
 export function code(value: number): object {
   return { kind: { case: "code", value } };
 }
 
-/** What a record's `exit` is like for death by a signal. */
+/** The pattern, for `t.like`, of a record's `exit` after death by this signal. */
 export function signal(number: number): object {
   return { kind: { case: "signal", value: { number } } };
 }

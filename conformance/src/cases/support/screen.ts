@@ -1,6 +1,7 @@
 import type { GetScreenResponse } from "@guestwire/protocol";
 import xterm from "@xterm/headless";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 import { show } from "../../run/assertions.ts";
 import { repeated } from "./crash.ts";
 import { lookUntil } from "./looking.ts";
@@ -15,7 +16,7 @@ export const SHOW_INPUT = `printf 'got<'; while c=$(dd bs=1 count=1 2>/dev/null)
 
 /** What a terminal shows. */
 export interface Shown {
-  /** Without the blanks at their ends. */
+  /** The rows, without trailing blanks. */
   lines: string[];
   /** The column and the row, from 0. */
   cursor: [number, number];
@@ -23,9 +24,7 @@ export interface Shown {
   modes: object;
 }
 
-export function screenCase(name: string, rules: string[], run: Case["run"]): Case {
-  return { name: `screen/${name}`, rules, needs: ["screen", "detach"], run };
-}
+export const screenCase = casesIn("screen", ["screen", "detach"]);
 
 export function spawnTerminal(t: Context, script: string, fields: Start = {}): Promise<string> {
   return spawnDetached(t, { ...t.sh(script), terminal, ...fields });
@@ -42,7 +41,10 @@ export function screenWith(t: Context, id: string, text: string): Promise<GetScr
   );
 }
 
-/** What a fresh terminal shows after `pieces`. Many drawings give the same screen, so cases compare this and not their bytes. */
+/**
+ * Feeds `pieces` to a new terminal emulator, and returns what it shows. Different escape sequences can draw the same
+ * screen, so cases compare screens instead of bytes.
+ */
 export async function shownAfter(size: typeof terminal, ...pieces: (Uint8Array | string)[]): Promise<Shown> {
   const emulator = new xterm.Terminal({ cols: size.cols, rows: size.rows, allowProposedApi: true, logLevel: "off" });
   await new Promise<void>((resolve) => emulator.write(Buffer.concat(pieces.map((each) => Buffer.from(each))), resolve));

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import type { Context } from "../../case.ts";
 
-/** Below the ports that Linux hands out by itself. */
+/** A random port below Linux's ephemeral range, so that it is probably free. */
 export const unusedPort = (): number => randomInt(10_000, 32_000);
 
 // Debian always has Perl, and an image without it most often has BusyBox.
@@ -30,7 +30,10 @@ export async function startServer(t: Context, script: string, wanted?: number): 
   return t.fail("a server in the guest", "one that listens", "none");
 }
 
-/** Listens on the port or path in its argument. Its workers outlive their connections, and hold the listener too. */
+/**
+ * A Perl server for the port or socket path in its argument. It forks workers that outlive their connections and
+ * inherit the listening socket.
+ */
 export const SERVER = `use IO::Socket; $SIG{CHLD} = "IGNORE";
   $server = $ARGV[0] =~ /^\\d+$/ ? IO::Socket::INET->new(LocalAddr => "127.0.0.1", LocalPort => $ARGV[0], Listen => 16)
     : IO::Socket::UNIX->new(Local => $ARGV[0], Listen => 16);

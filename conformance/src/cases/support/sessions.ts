@@ -1,7 +1,8 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, createClient } from "@connectrpc/connect";
 import { type ExecResponse, type OpenSessionRequestSchema, SessionService } from "@guestwire/protocol";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 import { shellQuote } from "../../shell-quote.ts";
 import { GATE } from "./programs.ts";
 import { code } from "./records.ts";
@@ -15,9 +16,7 @@ export interface OpenSession {
   output(line: string, start?: ExecFields): Promise<string>;
 }
 
-export function sessionCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `sessions/${name}`, rules, needs: ["sessions", ...needs], run };
-}
+export const sessionCase = casesIn("sessions", ["sessions"]);
 
 export const sessionsOf = (t: Context): Client<typeof SessionService> => createClient(SessionService, t.own.transport);
 export const text = (bytes: Uint8Array): string => Buffer.from(bytes).toString();
@@ -35,7 +34,10 @@ export function atTheGate(t: Context): string {
   return `(cd ${pathIn(t)} && echo now > waiting && ${GATE})`;
 }
 
-/** By default under a new name, in the case's folder and with no login profile. It is closed with the case. */
+/**
+ * Opens a session that is closed when the case ends. By default it has a new name, starts in the case's folder, and
+ * reads no login profile.
+ */
 export async function open(
   t: Context,
   request: Omit<MessageInitShape<typeof OpenSessionRequestSchema>, "$typeName"> = {},
@@ -55,7 +57,10 @@ export async function open(
   return { name, shell: session?.shell ?? "", run, output };
 }
 
-/** Runs `check` in a session of the default shell and, if that is bash, in one of /bin/sh, which tells its state otherwise. */
+/**
+ * Runs `check` in a session of the default shell. If that is bash, it runs `check` again with /bin/sh, whose state a
+ * backend must save in a different way.
+ */
 export async function inEachShell(
   t: Context,
   check: (session: OpenSession) => Promise<void>,

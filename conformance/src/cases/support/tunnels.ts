@@ -2,14 +2,13 @@ import { PassThrough } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, createClient } from "@connectrpc/connect";
 import { type DialRequestSchema, TunnelService } from "@guestwire/protocol";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 import { lineIn, needProgram } from "./programs.ts";
 
 export type DialMessage = MessageInitShape<typeof DialRequestSchema>;
 
-export function tunnelCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `tunnel/${name}`, rules, needs: ["tunnel", ...needs], run };
-}
+export const tunnelCase = casesIn("tunnel", ["tunnel"]);
 
 export function tunnelsOf(t: Context, { transport } = t.own): Client<typeof TunnelService> {
   return createClient(TunnelService, transport);
@@ -65,8 +64,9 @@ const PERL_SERVER = `use IO::Socket; use IO::Socket::IP; $| = 1; $SIG{PIPE} = "I
   while ($peer = $server->accept) { eval $code; close $peer }`;
 
 /**
- * Starts a server for what a shell cannot do with a socket, on an IP address or a path, and returns its port. It runs the
- * Perl `code` for one `$peer` after another. There, `note` adds a line to the file "noted".
+ * Starts a Perl server, for socket operations that a shell cannot do. It listens on the IP address or path `where`, and
+ * the function returns its port. The server runs `code` for one connection, `$peer`, at a time. In `code`, `note`
+ * appends a line to the file "noted".
  */
 export async function startPerlServer(t: Context, where: string, code: string): Promise<number> {
   await needProgram(t, "perl");

@@ -4,15 +4,14 @@ import { type Client, createClient } from "@connectrpc/connect";
 import { type FileEvent, fileEventTypes, type WatchRequestSchema, WatchService } from "@guestwire/protocol";
 import { BackendError } from "../../backend/backend.ts";
 import { fromRpcError } from "../../backend/errors.ts";
-import type { Case, Context } from "../../case.ts";
+import type { Context } from "../../case.ts";
+import { casesIn } from "../../case.ts";
 
 type Request = MessageInitShape<typeof WatchRequestSchema>;
 
 export const OVERFLOW = ["overflow ./"];
 
-export function watchCase(name: string, rules: string[], run: Case["run"], needs: Case["needs"] = []): Case {
-  return { name: `watch/${name}`, rules, needs: ["files", "files.watch", ...needs], run };
-}
+export const watchCase = casesIn("watch", ["files", "files.watch"]);
 
 /** A backend may report one write more than once, so most cases look only at the rest. */
 export function withoutModified(lines: string[]): string[] {
@@ -23,7 +22,7 @@ export function watchesOf(t: Context, connection = t.own): Client<typeof WatchSe
   return createClient(WatchService, connection.transport);
 }
 
-/** For a call that may make a watch. The cases that run beside this one may fill a small `max_watches` for a while. */
+/** Retries a call that creates a watch while `max_watches` is full, which parallel cases can cause for a while. */
 export function whenThereIsRoom<T extends object>(t: Context, call: () => Promise<T>): Promise<T> {
   const unlessFull = (thrown: unknown): undefined => {
     const error = fromRpcError(thrown);
@@ -33,7 +32,7 @@ export function whenThereIsRoom<T extends object>(t: Context, call: () => Promis
   return t.until("room for another watch", () => call().catch(unlessFull), 20_000);
 }
 
-/** As "created a/b", with a last "/" for a directory. */
+/** Formats an event as a line such as "created a/b". A directory's path ends in "/". */
 export function lineOf({ type, path, isDirectory }: FileEvent): string {
   return `${fileEventTypes.name(type)} ${path}${isDirectory ? "/" : ""}`;
 }
@@ -47,7 +46,7 @@ export class Watcher {
     readonly request: Request,
   ) {}
 
-  /** By default on the case's folder. The watch is ended with the case. */
+  /** Starts a watch, by default on the case's folder. The watch is removed when the case ends. */
   static async start(t: Context, fields: Request = {}): Promise<Watcher> {
     const watcher = new Watcher(t, { path: t.dir, id: randomUUID(), ...fields });
     const { id } = watcher.request;
@@ -59,7 +58,7 @@ export class Watcher {
     return watcher;
   }
 
-  /** The lines of one answer. */
+  /** Makes one Watch call, and returns its events as lines. */
   async next(waitMs = 1000): Promise<string[]> {
     const request = { ...this.request, cursor: this.cursor, waitMs };
     const { events, cursor } = await whenThereIsRoom(this.t, () => watchesOf(this.t).watch(request));
@@ -78,7 +77,10 @@ export class Watcher {
     return seen;
   }
 
-  /** Runs a script, and returns all its events. A folder that is made after it, in the case's own, marks their end. */
+  /**
+   * Runs a script, and returns all the events that it caused. To know when they have all arrived, it then creates a
+   * marker folder and waits for the marker's event.
+   */
   async after(script: string): Promise<string[]> {
     const mark = randomUUID();
     await this.t.run(`(${script}) && mkdir ${mark}`);

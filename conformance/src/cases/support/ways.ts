@@ -1,7 +1,8 @@
-// A backend often has one code path for each call that starts a program, and gets a rule right in only some of them.
+// Runs a program through each call that can start one. A backend often has a separate code path for each of these
+// calls, and may follow a rule in only some of them.
 import type { Execution } from "@guestwire/protocol";
 import type { Context } from "../../case.ts";
-import { attach, follow, OWNER, patientWithItsOwner, type Reader, type Start, start, starting } from "./reader.ts";
+import { attach, follow, OWNER, type Reader, type Start, start, starting, withLongAbandonTime } from "./reader.ts";
 
 export interface Outcome {
   /** The final record. */
@@ -29,7 +30,7 @@ export function streamedWays(t: Context): Way[] {
     {
       name: "Spawn",
       async run(fields) {
-        const request = patientWithItsOwner(t, { id: t.id(), ownerKey: OWNER, ...fields });
+        const request = withLongAbandonTime(t, { id: t.id(), ownerKey: OWNER, ...fields });
         const { record } = await t.process.spawn(request);
         return outcomeOf(await follow(t, t.id(record?.id), { ownerKey: request.ownerKey }));
       },

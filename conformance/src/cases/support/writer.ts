@@ -9,7 +9,7 @@ const LINES = 30_000;
 export interface Writer {
   script: string;
   command: Command;
-  /** All that it prints: at least the bytes asked for. */
+  /** The program's complete output, which has at least the requested size. */
   output: Buffer;
   /** How many bytes it has written, counting whole blocks. */
   progress(): Promise<number>;
@@ -17,11 +17,15 @@ export interface Writer {
   stalled(): Promise<number>;
 }
 
-/** Copies one block again and again, since an emulated guest takes too long to print that many numbers. */
+/**
+ * Builds a Writer. It prints the same block repeatedly, because an emulated guest is too slow to generate that many
+ * numbers.
+ */
 export function writer(t: Context, atLeastBytes: number): Writer {
   const block = seq(LINES);
   const count = Math.ceil(atLeastBytes / block.length);
-  // If a signal to the group reaches cat first, the shell must count no further block while it waits for its own.
+  // A signal to the process group may kill cat before it reaches the shell. The shell then sleeps, so that it counts no
+  // further block.
   const script = `seq 1 ${LINES} > block; : > progress; i=0
     while [ $i -lt ${count} ]; do i=$((i + 1)); echo "block $i"; cat block || exec sleep 5; echo >> progress; done`;
   const progress = async (): Promise<number> => Number(await t.run("cat progress 2>/dev/null | wc -l")) * block.length;

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { InfoResponseSchema } from "@guestwire/protocol";
+import { casesIn } from "../../case.ts";
 import { joinData } from "../../cases/support/files.ts";
 import { KiB, MiB, range } from "../../cases/support/programs.ts";
 import { dial } from "../../cases/support/tunnels.ts";
@@ -41,9 +42,7 @@ async function ask(t: ClientContext, at: object, question: string): Promise<stri
   return String(await joinData(dial(t, { ...at, data: Buffer.from(question), eof: true })));
 }
 
-function reverseCase(name: string, rules: string[], run: ClientCase["run"]): ClientCase {
-  return { name: `client/reverse/${name}`, rules, needs: ["tunnel.reverse"], run };
-}
+const reverseCase = casesIn<ClientContext>("client/reverse", ["tunnel.reverse"]);
 
 export const reverseCases: ClientCase[] = [
   reverseCase("both-ways", ["23.1", "23.3", "23.4"], async (t) => {

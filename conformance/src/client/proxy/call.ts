@@ -2,25 +2,30 @@ import type { Duplex } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ErrorDetailSchema, History } from "@guestwire/protocol";
 
-/** A client's call that the proxy holds, on either wire. */
+/**
+ * A client's call, intercepted by the proxy on either wire. The case decides its fate by calling one of these methods.
+ */
 export interface ProxiedCall {
-  /** Such as "Exec". */
+  /** The method's name, such as "Exec". */
   method: string;
-  /** Set if it came in frames. */
+  /** Set if the call came in frames. */
   frames?: { number: number; history: History | undefined };
   /** The first message of the request. Await it before the call is passed on. */
   firstMessage(): Promise<Uint8Array>;
   /** Passes the call on, and its reply back. Resolves when the reply has ended. */
   forward(): Promise<void>;
-  /** As `forward`, with each message of a successful reply replaced by those that `change` makes of it. */
+  /** Like `forward`, but replaces each message of a successful reply with the messages that `change` returns for it. */
   forwardChanged(change: (message: Uint8Array) => Uint8Array[]): Promise<void>;
-  /** Passes the request on, even if its caller has left by now. Resolves at the reply's first byte, and drops it all. */
+  /**
+   * Simulates a lost reply. It forwards the request, even if the client has left by now, and discards the whole reply.
+   * Resolves when the reply's first byte arrives.
+   */
   forwardAndDropReply(): Promise<void>;
   /** Passes a streaming call on, and ends it with success after the first message that holds `text`. */
   forwardUntil(text: string): Promise<void>;
-  /** Gives the call up, with RESET or RST_STREAM, and leaves its connection open. */
+  /** Aborts the call with RESET or RST_STREAM, and leaves its connection open. */
   reset(): void;
-  /** Answers with these very bytes, and with success. */
+  /** Answers successfully with exactly these bytes, which need not be a valid message. */
   answer(body: Uint8Array): void;
   /** Answers a unary call with an error. `status` is an RPC status, such as "not_found". */
   refuse(status: string, detail: RefusalDetail): void;
@@ -41,7 +46,7 @@ export interface ServedCall {
   end(status?: string, detail?: RefusalDetail): void;
 }
 
-/** The half of the proxy that speaks one wire, to the client and to the backend. */
+/** The part of the proxy that handles one wire format, towards both the client and the backend. */
 export interface WireProxy {
   accept(socket: Duplex): void;
   close(): Promise<void>;

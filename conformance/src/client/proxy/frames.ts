@@ -1,3 +1,5 @@
+// The call proxy's side for frames. It acts as a backend to the client, checks that the client follows the rules of
+// frames, and forwards calls over one shared connection to the real backend.
 import { fromBinary } from "@bufbuild/protobuf";
 import { codeFromString } from "@connectrpc/connect/protocol-connect";
 import { EndSchema, GreetingSchema, type Open, OpenSchema } from "@guestwire/protocol";
@@ -12,11 +14,11 @@ const CREDIT_BYTES = 1 << 20;
 /** How the proxy treats a client. A case may choose values that are allowed, but that few backends use. */
 export interface FrameSettings {
   maxCalls?: number;
-  /** What each request begins with, and so the most that is ever on its way. */
+  /** The initial credit of each request, which is also the most request data that can be in flight. */
   credit?: number;
-  /** The most that a DATA frame of an answer holds. */
+  /** The largest payload of a DATA frame in an answer. */
   frameBytes?: number;
-  /** With this, the Greeting has an instance id, and names each connection by its place in `connections`. */
+  /** If set, the Greeting carries this instance id, and names each connection by its index in `connections`. */
   instanceId?: () => string;
 }
 
@@ -69,17 +71,20 @@ function proxiedCall(
   openUpstream: (open: Open) => Promise<RawCall>,
   frameBytes: number | undefined,
 ): ProxiedCall {
-  // It is taken at once, so that it outlives a caller that gives up.
+  // Read the first message at once, so that it can be forwarded even after the client has given up.
   const first = client.nextMessage().catch(() => undefined);
 
   const passRequest = async (backend: RawCall): Promise<void> => {
     for (let message = await first; message && !backend.ending; message = await client.nextMessage()) {
       await backend.write(prefixed(message), { giveUp: () => backend.ending });
     }
-    // A request that was cut short must not pass for a whole one.
+    // Forward END only if the client sent it, so that the backend does not take a truncated request for a complete one.
     if (client.ending && !backend.ending) backend.end();
   };
-  /** Resolves when the answer has begun. From then on, a client that leaves takes the call with it. */
+  /**
+   * Forwards the request, and resolves when the answer has begun. If the client leaves after that, the backend's call
+   * is reset.
+   */
   const send = async (): Promise<RawCall> => {
     if (!(await first) && !client.ending) throw new Error("the client left before it had sent a message");
     const backend = await openUpstream(open);

@@ -1,3 +1,4 @@
+// The call proxy's side for HTTP/2. It handles Connect and gRPC calls.
 import { once } from "node:events";
 import {
   type ClientHttp2Stream,
@@ -34,7 +35,7 @@ export interface Http2Proxy extends WireProxy {
   goAway(): void;
 }
 
-/** With `hideFrames`, Info does not declare frames, as befits a proxy that has nothing but this. */
+/** With `hideFrames`, the proxy removes "wire.frames" from Info's answer, because it then serves only HTTP/2. */
 export function proxyHttp2(upstream: string, onCall: (call: ProxiedCall) => unknown, hideFrames: boolean): Http2Proxy {
   const backend = new SessionManager(parseTarget(upstream), { silenceMs: 2 ** 30 });
   const sessions = new Set<ServerHttp2Session>();
@@ -70,7 +71,7 @@ function proxiedCall(backend: SessionManager, client: ServerHttp2Stream, headers
   const contentType = String(headers["content-type"]);
   const enveloped = ENVELOPED.test(contentType);
   const request = client.on("error", () => {});
-  // The request is taken at once, so that it outlives a caller that gives up.
+  // Buffer the request at once, so that it can be forwarded even after the client has given up.
   const early: Buffer[] = [];
   const keep = (chunk: Buffer): void => void early.push(chunk);
   request.on("data", keep);

@@ -1,3 +1,5 @@
+// The call proxy sits between the client under test and the backend. Unlike the relay (../../relay), which sees only
+// bytes, it decodes calls, so a case can delay, refuse, rewrite or drop one call and let the others pass.
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import { OFFER } from "../../frames/bytes.ts";
@@ -9,12 +11,11 @@ import { proxyHttp2 } from "./http2.ts";
 
 export type { FrameSettings, ProxiedCall };
 
-/** For the faults that only something that knows calls apart can make. */
 export interface CallProxy {
   target: string;
   /** Decides what becomes of each call. Default: `forward`. */
   onCall(call: ProxiedCall): unknown;
-  /** Every connection on which the client has taken up frames, open or not. */
+  /** Every connection, open or closed, on which the client has used frames. */
   framed: RawConnection[];
   /** Sends GOAWAY on the connections that speak HTTP/2. */
   goAway(): void;
@@ -23,7 +24,9 @@ export interface CallProxy {
   close(): Promise<void>;
 }
 
-/** With `frames` it accepts the offer, as `upstream` must. Without, it answers every client in HTTP/2. */
+/**
+ * With `frames`, the proxy accepts a client's offer of frames, and `upstream` must too. Without, it speaks only HTTP/2.
+ */
 export async function startCallProxy(upstream: string, frames: FrameSettings | undefined): Promise<CallProxy> {
   const onCall = (call: ProxiedCall): unknown => proxy.onCall(call);
   const http2 = proxyHttp2(upstream, onCall, !frames);
@@ -51,7 +54,7 @@ export async function startCallProxy(upstream: string, frames: FrameSettings | u
   return proxy;
 }
 
-/** Reads the offer, if the connection begins with it. Any other bytes are put back. */
+/** Consumes the offer of frames and returns true if the connection begins with it. All other bytes are put back. */
 async function takeOffer(socket: Duplex): Promise<boolean> {
   let seen = Buffer.alloc(0);
   while (seen.length < OFFER.length && seen.equals(OFFER.subarray(0, seen.length))) {

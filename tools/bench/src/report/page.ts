@@ -6,7 +6,9 @@ import { asHeadlines, asMarkdown } from "./tables.ts";
 
 const ROOT = join(import.meta.dirname, "../../../..");
 
-/** Rewrites this place's table. The chart and the README's figures are of the host's run. */
+/**
+ * Rewrites the table for the host or for the guest. A run on the host also rewrites the chart and the README's figures.
+ */
 export async function writePage(report: Report, root = ROOT): Promise<void> {
   const mark = `<!-- written by the benchmark: ${report.place} -->`;
   await replaceBetween(join(root, "docs/performance.md"), mark, asMarkdown(report));

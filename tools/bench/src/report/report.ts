@@ -1,8 +1,8 @@
 import { availableParallelism, cpus, loadavg, release, totalmem } from "node:os";
 import type { Result } from "../measure.ts";
-import type { StageOptions } from "../stage.ts";
+import type { TestbedOptions } from "../testbed.ts";
 
-export interface Report extends StageOptions {
+export interface Report extends TestbedOptions {
   machine: string;
   results: Result[];
 }
@@ -17,7 +17,7 @@ export function describeMachine(): string {
   ].join(", ");
 }
 
-/** Three significant digits are more than the spread deserves. */
+/** Formats a figure with three significant digits. The noise between rounds makes more digits meaningless. */
 export function numberText(value: number): string {
   return value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
 }

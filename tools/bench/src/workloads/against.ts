@@ -1,10 +1,11 @@
-// This build of the agent beside another. Both are fresh, and take turns in many short rounds, so that drift cancels.
+// Compares this build of the agent with another build. Both agents are fresh, and alternate in many short rounds, so
+// that a change in the machine's speed affects both.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import type { VM } from "@guestwire/client";
 import { builtFile } from "@guestwire/linux";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { MiB, rate } from "../timing.ts";
 import type { Contender, Round, Target, Workload } from "../workload.ts";
 import { linesTransfer, stdinTransfer, stdoutTransfer, type Transfer, transferThrough } from "./streams.ts";
@@ -14,15 +15,18 @@ export const AGENT_FILE = "guestwire-agent.cjs";
 const [OURS, THEIRS, CONTROL] = ["this build", "the other build", "the other build, again"];
 const STREAM_MIB = 256;
 
-type Plan = (stage: Stage, vm: VM) => Promise<Round>;
+type Plan = (testbed: Testbed, vm: VM) => Promise<Round>;
 
-/** `otherBuild` is a `dist` folder. It runs twice, and the distance between its two figures is the run's noise. */
+/**
+ * `otherBuild` is a `dist` folder. That build runs as two contenders, and the difference between them shows the run's
+ * noise.
+ */
 export function workloadsAgainst(otherBuild: string): Workload[] {
   const compare = (plan: Plan, bound: Pick<Target, "atMost" | "atLeast">) => {
     const on =
       (file: string): Contender =>
-      async (stage) =>
-        plan(stage, await startBuild(stage, file));
+      async (testbed) =>
+        plan(testbed, await startBuild(testbed, file));
     const theirs = on(join(otherBuild, AGENT_FILE));
     return {
       contenders: {},
@@ -30,14 +34,14 @@ export function workloadsAgainst(otherBuild: string): Workload[] {
       targets: [OURS, CONTROL].map((of): Target => ({ of, against: THEIRS, by: "round", ...bound })),
     };
   };
-  const stream = (name: string, title: string, transferOf: (stage: Stage) => Transfer): Workload => {
-    const plan: Plan = async (stage, vm) => {
-      const transfer = transferOf(stage);
+  const stream = (name: string, title: string, transferOf: (testbed: Testbed) => Transfer): Workload => {
+    const plan: Plan = async (testbed, vm) => {
+      const transfer = transferOf(testbed);
       return () => rate(transfer.bytes, () => transferThrough(vm, transfer));
     };
     return { name: `against/${name}`, title, unit: "MiB/s", rounds: 15, ...compare(plan, { atLeast: 0.9 }) };
   };
-  const bytes = (stage: Stage): number => stage.scale(STREAM_MIB / 4) * 4 * MiB;
+  const bytes = (testbed: Testbed): number => testbed.scale(STREAM_MIB / 4) * 4 * MiB;
   return [
     {
       name: "against/start",
@@ -46,22 +50,22 @@ export function workloadsAgainst(otherBuild: string): Workload[] {
       rounds: 45,
       ...compare(roundsOfTrue, { atMost: 1.05 }),
     },
-    stream("stdout", "Random stdout", (stage) => stdoutTransfer(stage, bytes(stage))),
-    stream("stdin", "Random stdin", (stage) => stdinTransfer(stage, bytes(stage))),
+    stream("stdout", "Random stdout", (testbed) => stdoutTransfer(testbed, bytes(testbed))),
+    stream("stdin", "Random stdin", (testbed) => stdinTransfer(testbed, bytes(testbed))),
     stream("lines", "One-line writes", linesTransfer),
   ];
 }
 
-/** Relies on nothing that an older build may lack. */
-async function startBuild(stage: Stage, file: string): Promise<VM> {
-  const target = `unix:${stage.path()}`;
-  const agent = spawn(process.execPath, ["--", file, "--listen", target, "--workspace", stage.dir], {
+/** Starts a build's agent without `startAgent`, so as to rely on nothing that an older build may lack. */
+async function startBuild(testbed: Testbed, file: string): Promise<VM> {
+  const target = `unix:${testbed.path()}`;
+  const agent = spawn(process.execPath, ["--", file, "--listen", target, "--workspace", testbed.dir], {
     stdio: "ignore",
   });
   const ended = once(agent, "exit");
-  stage.defer(() => {
+  testbed.defer(() => {
     agent.kill();
     return ended;
   });
-  return stage.connect(target);
+  return testbed.connect(target);
 }

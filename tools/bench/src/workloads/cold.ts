@@ -1,6 +1,6 @@
-// The first calls to a server that has just started, which are all the calls that many guests ever get.
+// Measures the first calls to a server that has just started. Many guests never receive more calls than these.
 import { connectToSandboxd } from "../sandboxd.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { latency, millisecondsOf } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 import { runTrue, TRUE, warmUp } from "./true.ts";
@@ -9,25 +9,25 @@ const NEXT_CALLS = 50;
 
 type Call = () => Promise<void>;
 /** Starts a server, connects, and gives the call that runs /bin/true on it. */
-type Start = (stage: Stage) => Promise<Call>;
+type Start = (testbed: Testbed) => Promise<Call>;
 
-const startAgent: Start = async (stage) => {
-  const { vm } = await stage.agent();
+const startAgent: Start = async (testbed) => {
+  const { vm } = await testbed.agent();
   return () => runTrue(vm);
 };
 
-const startSandboxd: Start = async (stage) => {
-  const run = await connectToSandboxd(stage);
+const startSandboxd: Start = async (testbed) => {
+  const run = await connectToSandboxd(testbed);
   return () => run(TRUE);
 };
 
-/** Each round has a fresh server. The client is warm, from calls to a server that is then thrown away. */
+/** Starts a fresh server for each round. The client is first warmed up against a server that is then discarded. */
 function onFreshServers(time: (call: Call) => Promise<number>): Pick<Workload, "unit" | "contenders" | "onHost"> {
   const contender =
     (start: Start): Contender =>
-    async (stage) => {
-      await stage.briefly(async () => warmUp(stage, await start(stage)));
-      return () => stage.briefly(async () => time(await start(stage)));
+    async (testbed) => {
+      await testbed.withOwnCleanUp(async () => warmUp(testbed, await start(testbed)));
+      return () => testbed.withOwnCleanUp(async () => time(await start(testbed)));
     };
   return {
     unit: "ms",

@@ -1,8 +1,8 @@
-// What a start costs when the agent has more to do.
+// Measures what starting a command costs when the agent is under load or has optional features turned on.
 import { text } from "node:stream/consumers";
 import type { VM } from "@guestwire/client";
 import { sizeText } from "../bytes.ts";
-import { type Stage, TOKEN } from "../stage.ts";
+import { type Testbed, TOKEN } from "../testbed.ts";
 import { latency, MiB, millisecondsOf } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 import { blocks } from "./streams.ts";
@@ -12,37 +12,37 @@ const HOLDERS = 50;
 const TAIL_CALLS = 500;
 
 const withFlags =
-  (flags: (stage: Stage) => string[]): Contender =>
-  async (stage) =>
-    roundsOfTrue(stage, (await stage.agent(flags(stage))).vm);
+  (flags: (testbed: Testbed) => string[]): Contender =>
+  async (testbed) =>
+    roundsOfTrue(testbed, (await testbed.agent(flags(testbed))).vm);
 
-const heldBytes = (stage: Stage): number => stage.scale(HOLDERS) * stage.block.length;
+const heldBytes = (testbed: Testbed): number => testbed.scale(HOLDERS) * testbed.block.length;
 
 const burdened: Workload = {
   name: "exec/burdened",
-  title: (stage) => `Run /bin/true on a fresh agent, p50; held output is ${sizeText(heldBytes(stage))}`,
+  title: (testbed) => `Run /bin/true on a fresh agent, p50; held output is ${sizeText(heldBytes(testbed))}`,
   unit: "ms",
   rounds: 7,
   contenders: {
     plain: withFlags(() => []),
-    "with output held": async (stage) => {
-      const { vm } = await stage.agent();
-      const retainBytes = stage.block.length;
-      for (let held = 0; held < heldBytes(stage); held += retainBytes) {
-        const child = await vm.spawn({ command: "cat", args: [stage.blockFile], detached: true, retainBytes });
+    "with output held": async (testbed) => {
+      const { vm } = await testbed.agent();
+      const retainBytes = testbed.block.length;
+      for (let held = 0; held < heldBytes(testbed); held += retainBytes) {
+        const child = await vm.spawn({ command: "cat", args: [testbed.blockFile], detached: true, retainBytes });
         await child.result;
       }
-      const round = await roundsOfTrue(stage, vm);
+      const round = await roundsOfTrue(testbed, vm);
       const records = await vm.executions.list();
       const kept = records.reduce((sum, record) => sum + record.outputBytes - record.retainedFrom, 0);
-      if (kept !== heldBytes(stage)) throw new Error(`the agent holds ${kept / MiB} MiB: it needs more memory`);
+      if (kept !== heldBytes(testbed)) throw new Error(`the agent holds ${kept / MiB} MiB: it needs more memory`);
       return round;
     },
-    "with a token": async (stage) => {
-      const { vm } = await stage.agent(["--token-file", await stage.file(TOKEN)], { token: TOKEN });
-      return roundsOfTrue(stage, vm);
+    "with a token": async (testbed) => {
+      const { vm } = await testbed.agent(["--token-file", await testbed.file(TOKEN)], { token: TOKEN });
+      return roundsOfTrue(testbed, vm);
     },
-    "with --state-dir": withFlags((stage) => ["--state-dir", stage.path()]),
+    "with --state-dir": withFlags((testbed) => ["--state-dir", testbed.path()]),
   },
   inGuest: { "with cgroups": withFlags(() => ["--cgroup-root", "/sys/fs/cgroup/bench"]) },
   targets: ["with output held", "with a token", "with --state-dir", "with cgroups"].map((of) => ({
@@ -52,7 +52,7 @@ const burdened: Workload = {
   })),
 };
 
-const tail = (stage: Stage): Promise<number> => latency(stage.scale(TAIL_CALLS), () => runTrue(stage.vm), 99);
+const tail = (testbed: Testbed): Promise<number> => latency(testbed.scale(TAIL_CALLS), () => runTrue(testbed.vm), 99);
 
 const besideStreams: Workload = {
   name: "exec/beside-streams",
@@ -60,11 +60,11 @@ const besideStreams: Workload = {
   unit: "ms",
   rounds: 3,
   contenders: {
-    idle: async (stage) => () => tail(stage),
-    "beside four saturated streams": async (stage) => async () => {
-      const stops = await Promise.all(Array.from({ length: 4 }, () => saturate(stage)));
+    idle: async (testbed) => () => tail(testbed),
+    "beside four saturated streams": async (testbed) => async () => {
+      const stops = await Promise.all(Array.from({ length: 4 }, () => saturate(testbed)));
       try {
-        return await tail(stage);
+        return await tail(testbed);
       } finally {
         await Promise.all(stops.map((stop) => stop()));
       }
@@ -74,9 +74,9 @@ const besideStreams: Workload = {
 };
 
 /** Reads an endless stream as fast as it comes, on the caller's own connection, until it is told to stop. */
-async function saturate(stage: Stage): Promise<() => Promise<unknown>> {
-  const args = ["-c", 'while "$@"; do :; done', "sh", ...blocks(stage, 1024 * MiB)];
-  const child = await stage.vm.spawn({ command: "sh", args });
+async function saturate(testbed: Testbed): Promise<() => Promise<unknown>> {
+  const args = ["-c", 'while "$@"; do :; done', "sh", ...blocks(testbed, 1024 * MiB)];
+  const child = await testbed.vm.spawn({ command: "sh", args });
   const drained = child.stdout.pipeTo(new WritableStream());
   drained.catch(() => {});
   return () => Promise.all([child.cancel(), drained]);
@@ -84,9 +84,9 @@ async function saturate(stage: Stage): Promise<() => Promise<unknown>> {
 
 const crowd =
   (full: number): Contender =>
-  async (stage) => {
-    const count = stage.scale(full);
-    return async () => (await millisecondsOf(() => runCrowd(stage.vm, count))) / count;
+  async (testbed) => {
+    const count = testbed.scale(full);
+    return async () => (await millisecondsOf(() => runCrowd(testbed.vm, count))) / count;
   };
 
 const atOnce: Workload = {

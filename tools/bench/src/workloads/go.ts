@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { runOnHost } from "@guestwire/image";
 import { provideGo } from "@guestwire/testing/peers";
 import { roundsOf } from "../programs.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import type { Round, Workload } from "../workload.ts";
 import { execArguments, streamArguments, streamInOpenSsh, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
@@ -17,8 +17,8 @@ export const goWorkloads: Workload[] = [
     title: "Run /bin/true from Go, p50",
     unit: "ms",
     contenders: {
-      TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
-      Go: async (stage) => roundsOfGo(stage, await execArguments(stage)),
+      TypeScript: (testbed) => roundsOfTrue(testbed, testbed.vm),
+      Go: async (testbed) => roundsOfGo(testbed, await execArguments(testbed)),
     },
     targets: [{ of: "Go", against: "TypeScript", atMost: 1.2 }],
   },
@@ -30,7 +30,7 @@ export const goWorkloads: Workload[] = [
     contenders: {
       TypeScript: streamInTypeScript,
       OpenSSH: streamInOpenSsh,
-      Go: async (stage) => roundsOfGo(stage, await streamArguments(stage)),
+      Go: async (testbed) => roundsOfGo(testbed, await streamArguments(testbed)),
     },
     targets: [
       { of: "Go", against: "OpenSSH", atLeast: 1 },
@@ -39,8 +39,8 @@ export const goWorkloads: Workload[] = [
   },
 ];
 
-async function roundsOfGo(stage: Stage, workload: string[]): Promise<Round> {
-  const program = join(stage.hostDir, "go-bench");
+async function roundsOfGo(testbed: Testbed, workload: string[]): Promise<Round> {
+  const program = join(testbed.hostDir, "go-bench");
   await runOnHost(["go", "build", "-o", program, "./internal/bench"], { cwd: PROJECT, env: await provideGo() });
-  return roundsOf(stage, [program, stage.vm.target, ...workload]);
+  return roundsOf(testbed, [program, testbed.vm.target, ...workload]);
 }

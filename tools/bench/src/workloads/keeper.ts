@@ -1,7 +1,7 @@
 // The keeper's own size, and how long a caller waits when the serving process is killed.
 import type { VM } from "@guestwire/client";
 import { signalPid } from "@guestwire/testing";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { millisecondsOf } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 import { peakMiB } from "./memory.ts";
@@ -17,11 +17,14 @@ function underLoads(contender: (commands: number) => Contender, atMost: number):
   };
 }
 
-/** Each has its three pipes open. They belong to another connection than the one that is timed. */
-async function keepRunning(stage: Stage, { target }: VM, commands: number): Promise<void> {
-  const starter = await stage.connect(target);
+/**
+ * Starts commands that stay running with three open pipes each. It uses a separate connection from the one that is
+ * timed.
+ */
+async function keepRunning(testbed: Testbed, { target }: VM, commands: number): Promise<void> {
+  const starter = await testbed.connect(target);
   const start = (): Promise<unknown> => starter.spawn({ command: "cat", abandonAfterMs: Infinity });
-  await Promise.all(Array.from({ length: stage.scale(commands) }, start));
+  await Promise.all(Array.from({ length: testbed.scale(commands) }, start));
   await starter.close();
 }
 
@@ -32,11 +35,11 @@ const keeperMemory: Workload = {
   rounds: 1,
   contenders: {},
   ...underLoads(
-    (commands) => async (stage) => {
-      const { vm } = await stage.agent();
-      await keepRunning(stage, vm, commands);
+    (commands) => async (testbed) => {
+      const { vm } = await testbed.agent();
+      await keepRunning(testbed, vm, commands);
       const keeperPid = Number(Buffer.from((await vm.execShell("echo $PPID", { login: false })).stdout));
-      return () => peakMiB(stage, keeperPid);
+      return () => peakMiB(testbed, keeperPid);
     },
     2,
   ),
@@ -48,9 +51,9 @@ const afterAKill: Workload = {
   unit: "ms",
   contenders: {},
   ...underLoads(
-    (commands) => async (stage) => {
-      const { vm } = await stage.agent();
-      await keepRunning(stage, vm, commands);
+    (commands) => async (testbed) => {
+      const { vm } = await testbed.agent();
+      await keepRunning(testbed, vm, commands);
       return async () => {
         const before = (await vm.stats()).agent;
         const ms = await millisecondsOf(() => {

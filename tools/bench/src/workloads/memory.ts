@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import type { VM } from "@guestwire/client";
 import { watchMemory } from "@guestwire/testing";
 import { startProgram } from "../programs.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { MiB } from "../timing.ts";
 import type { Contender, Round, Workload } from "../workload.ts";
 import { hugeFileBothWays } from "./files.ts";
@@ -13,8 +13,8 @@ const EMPTY = "empty Node";
 const REST_MS = 30_000;
 
 /** Each round has a fresh agent, since a peak never falls. The figure includes its shared memory. */
-async function agentPeakMiB(stage: Stage, work: (vm: VM) => unknown): Promise<number> {
-  const { vm, pid } = await stage.agent();
+async function agentPeakMiB(testbed: Testbed, work: (vm: VM) => unknown): Promise<number> {
+  const { vm, pid } = await testbed.agent();
   const watch = watchMemory(pid);
   try {
     await work(vm);
@@ -25,10 +25,10 @@ async function agentPeakMiB(stage: Stage, work: (vm: VM) => unknown): Promise<nu
 }
 
 const agentAfter =
-  (plan?: (stage: Stage) => Transfer): Contender =>
-  async (stage) => {
-    const transfer = plan?.(stage);
-    return () => agentPeakMiB(stage, (vm) => transfer && transferThrough(vm, transfer));
+  (plan?: (testbed: Testbed) => Transfer): Contender =>
+  async (testbed) => {
+    const transfer = plan?.(testbed);
+    return () => agentPeakMiB(testbed, (vm) => transfer && transferThrough(vm, transfer));
   };
 
 export const peakMemory: Workload = {
@@ -38,17 +38,18 @@ export const peakMemory: Workload = {
   rounds: 1,
   contenders: {},
   onHost: {
-    [EMPTY]: async (stage) => async () => {
+    [EMPTY]: async (testbed) => async () => {
       const wait = 'fs.writeSync(1, "ready"); setInterval(() => {}, 1e9)';
-      const { child } = startProgram(stage, [process.execPath, "-e", wait]);
+      const { child } = startProgram(testbed, [process.execPath, "-e", wait]);
       await once(child.stdout, "data");
-      return peakMiB(stage, child.pid as number);
+      return peakMiB(testbed, child.pid as number);
     },
     "agent, idle": agentAfter(),
     "agent, stream/stdout": agentAfter(stdoutTransfer),
     "agent, stream/stdin": agentAfter(stdinTransfer),
     "agent, stream/lines": agentAfter(linesTransfer),
-    "agent, a 2 GiB file both ways": async (stage) => () => agentPeakMiB(stage, (vm) => hugeFileBothWays(stage, vm)),
+    "agent, a 2 GiB file both ways": async (testbed) => () =>
+      agentPeakMiB(testbed, (vm) => hugeFileBothWays(testbed, vm)),
   },
   targets: [
     { of: "agent, idle", against: EMPTY, by: "difference", atMost: 20 },
@@ -59,20 +60,20 @@ export const peakMemory: Workload = {
   ],
 };
 
-/** It comes last in a run, and is about the agent that the workloads before it have shared. */
+/** Measures the agent that the other workloads have shared, so it must come last in a run. */
 export const memoryAfterwards: Workload = {
   name: "memory/afterwards",
-  title: (stage) => `Resident memory, ${Math.round(stage.scale(REST_MS) / 1000)} s after all of the above`,
+  title: (testbed) => `Resident memory, ${Math.round(testbed.scale(REST_MS) / 1000)} s after all of the above`,
   unit: "MiB",
   rounds: 1,
   contenders: {},
   onHost: {
-    "fresh agent": async (stage) => always(residentMiB((await stage.agent()).pid)),
-    "agent, records released": async (stage) => {
-      const { executions } = stage.vm;
+    "fresh agent": async (testbed) => always(residentMiB((await testbed.agent()).pid)),
+    "agent, records released": async (testbed) => {
+      const { executions } = testbed.vm;
       for (const { id } of await executions.list()) await executions.release(id);
-      const { pid } = (await stage.vm.stats()).agent;
-      await setTimeout(stage.scale(REST_MS));
+      const { pid } = (await testbed.vm.stats()).agent;
+      await setTimeout(testbed.scale(REST_MS));
       return always(residentMiB(pid));
     },
   },
@@ -89,6 +90,6 @@ function residentMiB(pid: number): number {
   return watch.now() / MiB;
 }
 
-export async function peakMiB(stage: Stage, pid: number): Promise<number> {
-  return Number(/^VmHWM:\s*(\d+) kB/m.exec(await stage.run(["cat", `/proc/${pid}/status`]))?.[1]) / 1024;
+export async function peakMiB(testbed: Testbed, pid: number): Promise<number> {
+  return Number(/^VmHWM:\s*(\d+) kB/m.exec(await testbed.run(["cat", `/proc/${pid}/status`]))?.[1]) / 1024;
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { roundsOf } from "../programs.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import type { Contender, Target, Workload } from "../workload.ts";
 import { execArguments, streamArguments, streamInOpenSsh, streamInTypeScript } from "./other-clients.ts";
 import { roundsOfTrue } from "./true.ts";
@@ -18,7 +18,7 @@ export const pythonWorkloads: Workload[] = [
     title: "Run /bin/true from Python, p50",
     unit: "ms",
     contenders: {
-      TypeScript: (stage) => roundsOfTrue(stage, stage.vm),
+      TypeScript: (testbed) => roundsOfTrue(testbed, testbed.vm),
       ...contenders(execArguments),
     },
     targets: targets({ against: "TypeScript", atMost: 2 }),
@@ -37,13 +37,13 @@ export const pythonWorkloads: Workload[] = [
   },
 ];
 
-function contenders(workload: (stage: Stage) => Promise<string[]>): Record<string, Contender> {
+function contenders(workload: (testbed: Testbed) => Promise<string[]>): Record<string, Contender> {
   const contender =
     (api: string): Contender =>
-    async (stage) => {
+    async (testbed) => {
       await promisify(execFile)(join(PROJECT, "scripts/set-up.sh"));
-      const args = [join(PROJECT, "scripts/bench.py"), stage.vm.target, api, ...(await workload(stage))];
-      return roundsOf(stage, [join(PROJECT, ".venv/bin/python"), ...args]);
+      const args = [join(PROJECT, "scripts/bench.py"), testbed.vm.target, api, ...(await workload(testbed))];
+      return roundsOf(testbed, [join(PROJECT, ".venv/bin/python"), ...args]);
     };
   return Object.fromEntries(APIS.map((api) => [`Python, ${api}`, contender(api)]));
 }

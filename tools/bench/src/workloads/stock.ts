@@ -1,8 +1,8 @@
 // The agent's HTTP protocols, through generated clients that know nothing else of guestwire.
 import { type Client, createClient } from "@connectrpc/connect";
 import { ProcessService } from "@guestwire/protocol/schema";
-import { TOKEN } from "../stage.ts";
 import { type Protocol, stockTransport } from "../stock-client.ts";
+import { TOKEN } from "../testbed.ts";
 import { rate } from "../timing.ts";
 import type { Contender, Target, Workload } from "../workload.ts";
 import { clientTransfer, streamInOpenSsh } from "./other-clients.ts";
@@ -12,13 +12,15 @@ import { roundsOfSandboxd, TRUE, warmRounds } from "./true.ts";
 const PROTOCOLS: Protocol[] = ["Connect", "gRPC"];
 const nameOf = (protocol: Protocol): string => `stock ${protocol} client`;
 
-/** The client, the kind of socket and the token are as sandboxd's, so that only the server differs. */
+/**
+ * Uses the same client, kind of socket and authentication as the sandboxd contender, so that only the server differs.
+ */
 const exec =
   (protocol: Protocol): Contender =>
-  async (stage) => {
-    const { vm } = await stage.agentOnTcp();
-    const process = createClient(ProcessService, stockTransport(stage, protocol, vm.target, TOKEN));
-    return warmRounds(stage, async () => {
+  async (testbed) => {
+    const { vm } = await testbed.agentOnTcp();
+    const process = createClient(ProcessService, stockTransport(testbed, protocol, vm.target, TOKEN));
+    return warmRounds(testbed, async () => {
       const exit = (await process.exec({ command: TRUE })).record?.exit?.kind;
       if (exit?.case !== "code" || exit.value !== 0) throw new Error(`${TRUE} ended with ${JSON.stringify(exit)}`);
     });
@@ -26,9 +28,9 @@ const exec =
 
 const stdout =
   (protocol: Protocol): Contender =>
-  async (stage) => {
-    const process = createClient(ProcessService, stockTransport(stage, protocol, stage.vm.target));
-    const transfer = clientTransfer(stage);
+  async (testbed) => {
+    const process = createClient(ProcessService, stockTransport(testbed, protocol, testbed.vm.target));
+    const transfer = clientTransfer(testbed);
     return () => rate(transfer.bytes, () => transfer.check(outputOf(process, transfer)));
   };
 

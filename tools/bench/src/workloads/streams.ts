@@ -7,7 +7,7 @@ import type { Command } from "@guestwire/image";
 import { checkBytes, repeat, sizeText } from "../bytes.ts";
 import { startFloor } from "../floor.ts";
 import { startProgram } from "../programs.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { MiB, rate } from "../timing.ts";
 import type { Contender, Workload } from "../workload.ts";
 
@@ -18,32 +18,37 @@ export interface Transfer {
   check(output: AsyncIterable<Uint8Array>): Promise<void>;
 }
 
-const bulkBytes = (stage: Stage): number => stage.scale(1024) * MiB;
-const lineCount = (stage: Stage): number => stage.scale(1_000_000);
+const bulkBytes = (testbed: Testbed): number => testbed.scale(1024) * MiB;
+const lineCount = (testbed: Testbed): number => testbed.scale(1_000_000);
 
-/** A program that prints the stage's random block over and over. */
-export function blocks(stage: Stage, bytes: number): Command {
-  return ["cat", ...Array<string>(bytes / stage.block.length).fill(stage.blockFile)];
+/** A program that prints the testbed's random block over and over. */
+export function blocks(testbed: Testbed, bytes: number): Command {
+  return ["cat", ...Array<string>(bytes / testbed.block.length).fill(testbed.blockFile)];
 }
 
-export function stdoutTransfer(stage: Stage, bytes = bulkBytes(stage)): Transfer {
-  const check: Transfer["check"] = (output) => checkBytes(output, stage.block, bytes);
-  return { command: blocks(stage, bytes), bytes, input: () => [], check };
+export function stdoutTransfer(testbed: Testbed, bytes = bulkBytes(testbed)): Transfer {
+  const check: Transfer["check"] = (output) => checkBytes(output, testbed.block, bytes);
+  return { command: blocks(testbed, bytes), bytes, input: () => [], check };
 }
 
-export function stdinTransfer(stage: Stage, bytes = bulkBytes(stage)): Transfer {
+export function stdinTransfer(testbed: Testbed, bytes = bulkBytes(testbed)): Transfer {
   const check: Transfer["check"] = async (output) => {
     const count = await text(output);
     if (Number(count) !== bytes) throw new Error(`the program counted ${JSON.stringify(count)} of ${bytes} bytes`);
   };
-  return { command: [stage.floor, "check", stage.blockFile], bytes, input: () => repeat(stage.block, bytes), check };
+  return {
+    command: [testbed.floor, "check", testbed.blockFile],
+    bytes,
+    input: () => repeat(testbed.block, bytes),
+    check,
+  };
 }
 
-export function linesTransfer(stage: Stage): Transfer {
-  const count = lineCount(stage);
+export function linesTransfer(testbed: Testbed): Transfer {
+  const count = lineCount(testbed);
   const lines = Buffer.from(Array.from({ length: count }, (_, line) => `line ${line}\n`).join(""));
   const check: Transfer["check"] = (output) => checkBytes(output, lines, lines.length);
-  return { command: [stage.floor, "lines", String(count)], bytes: lines.length, input: () => [], check };
+  return { command: [testbed.floor, "lines", String(count)], bytes: lines.length, input: () => [], check };
 }
 
 export async function feed(stream: WritableStream<Uint8Array>, pieces: ReturnType<Transfer["input"]>): Promise<void> {
@@ -59,46 +64,46 @@ export async function transferThrough(vm: VM, transfer: Omit<Transfer, "bytes">)
   if (exit.kind !== "exited" || exit.code !== 0) throw new Error(`${command} ended with ${JSON.stringify(exit)}`);
 }
 
-export async function transferLocally(stage: Stage, prefix: readonly string[], transfer: Transfer): Promise<void> {
-  const { child, succeeded } = startProgram(stage, [...prefix, ...transfer.command] as unknown as Command);
+export async function transferLocally(testbed: Testbed, prefix: readonly string[], transfer: Transfer): Promise<void> {
+  const { child, succeeded } = startProgram(testbed, [...prefix, ...transfer.command] as unknown as Command);
   await Promise.all([succeeded, pipeline(transfer.input(), child.stdin), transfer.check(child.stdout)]);
 }
 
-/** `socket` leads to the transfer's program. */
+/** Runs a transfer over a socket that is connected to the transfer's program. */
 export function transferOver(socket: Socket, { input, check }: Transfer): Promise<unknown> {
   return Promise.all([pipeline(input(), socket), check(socket)]);
 }
 
-/** Gets ready, untimed, and gives the work of one round. */
-type Carrier = (stage: Stage, transfer: Transfer) => Promise<() => Promise<unknown>>;
+/** Sets up one way of carrying a transfer, untimed, and returns the work of one round. */
+type Carrier = (testbed: Testbed, transfer: Transfer) => Promise<() => Promise<unknown>>;
 
 /** Makes contenders that carry the same transfer, each in its own way, and give its rate. */
-export function timedTransfers(plan: (stage: Stage) => Transfer): (carrier: Carrier) => Contender {
-  return (carrier) => async (stage) => {
-    const transfer = plan(stage);
-    const work = await carrier(stage, transfer);
+export function timedTransfers(plan: (testbed: Testbed) => Transfer): (carrier: Carrier) => Contender {
+  return (carrier) => async (testbed) => {
+    const transfer = plan(testbed);
+    const work = await carrier(testbed, transfer);
     return () => rate(transfer.bytes, work);
   };
 }
 
-function contendersFor(plan: (stage: Stage) => Transfer): Pick<Workload, "unit" | "contenders" | "onHost"> {
+function contendersFor(plan: (testbed: Testbed) => Transfer): Pick<Workload, "unit" | "contenders" | "onHost"> {
   const timed = timedTransfers(plan);
   return {
     unit: "MiB/s",
-    contenders: { guestwire: timed(async (stage, transfer) => () => transferThrough(stage.vm, transfer)) },
+    contenders: { guestwire: timed(async (testbed, transfer) => () => transferThrough(testbed.vm, transfer)) },
     onHost: {
-      "guestwire over TCP": timed(async (stage, transfer) => {
-        const { vm } = await stage.agentOnTcp();
+      "guestwire over TCP": timed(async (testbed, transfer) => {
+        const { vm } = await testbed.agentOnTcp();
         return () => transferThrough(vm, transfer);
       }),
-      floor: timed(async (stage, transfer) => {
-        const path = await startFloor(stage, "relay", transfer.command);
+      floor: timed(async (testbed, transfer) => {
+        const path = await startFloor(testbed, "relay", transfer.command);
         return () => transferOver(connect({ path, allowHalfOpen: true }), transfer);
       }),
-      child_process: timed(async (stage, transfer) => () => transferLocally(stage, [], transfer)),
-      OpenSSH: timed(async (stage, transfer) => {
-        const { command } = await stage.ssh();
-        return () => transferLocally(stage, command, transfer);
+      child_process: timed(async (testbed, transfer) => () => transferLocally(testbed, [], transfer)),
+      OpenSSH: timed(async (testbed, transfer) => {
+        const { command } = await testbed.ssh();
+        return () => transferLocally(testbed, command, transfer);
       }),
     },
   };
@@ -107,7 +112,7 @@ function contendersFor(plan: (stage: Stage) => Transfer): Pick<Workload, "unit" 
 export const streamWorkloads: Workload[] = [
   {
     name: "stream/stdout",
-    title: (stage) => `${sizeText(bulkBytes(stage))} of random stdout`,
+    title: (testbed) => `${sizeText(bulkBytes(testbed))} of random stdout`,
     ...contendersFor(stdoutTransfer),
     rounds: 3,
     targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1.5 }],
@@ -115,7 +120,7 @@ export const streamWorkloads: Workload[] = [
   },
   {
     name: "stream/stdin",
-    title: (stage) => `${sizeText(bulkBytes(stage))} of random stdin`,
+    title: (testbed) => `${sizeText(bulkBytes(testbed))} of random stdin`,
     ...contendersFor(stdinTransfer),
     rounds: 3,
     targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1 }],
@@ -123,7 +128,7 @@ export const streamWorkloads: Workload[] = [
   },
   {
     name: "stream/lines",
-    title: (stage) => `${lineCount(stage).toLocaleString("en-US")} one-line writes`,
+    title: (testbed) => `${lineCount(testbed).toLocaleString("en-US")} one-line writes`,
     ...contendersFor(linesTransfer),
     rounds: 3,
     targets: [{ of: "guestwire", against: "OpenSSH", atLeast: 1 }],

@@ -1,5 +1,5 @@
 import { startProgram } from "../programs.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { latency } from "../timing.ts";
 import type { Round, Workload } from "../workload.ts";
 
@@ -14,24 +14,24 @@ export const terminalEcho: Workload = {
   rounds: 7,
   charted: true,
   contenders: {
-    guestwire: async (stage) => {
-      const terminal = await stage.vm.terminal({ command: "sh", args: ["-c", ECHO] });
-      stage.defer(() => terminal.cancel());
-      return typing(stage, (key) => terminal.write(key), terminal);
+    guestwire: async (testbed) => {
+      const terminal = await testbed.vm.terminal({ command: "sh", args: ["-c", ECHO] });
+      testbed.defer(() => terminal.cancel());
+      return typing(testbed, (key) => terminal.write(key), terminal);
     },
   },
   onHost: {
-    OpenSSH: async (stage) => {
-      const [ssh, ...args] = (await stage.ssh()).command;
-      const { child } = startProgram(stage, [ssh, ...args.toSpliced(-1, 0, "-tt"), ECHO]);
-      return typing(stage, (key) => child.stdin.write(key), child.stdout);
+    OpenSSH: async (testbed) => {
+      const [ssh, ...args] = (await testbed.ssh()).command;
+      const { child } = startProgram(testbed, [ssh, ...args.toSpliced(-1, 0, "-tt"), ECHO]);
+      return typing(testbed, (key) => child.stdin.write(key), child.stdout);
     },
   },
   targets: [{ of: "guestwire", against: "OpenSSH", atMost: 2 }],
 };
 
 async function typing(
-  stage: Stage,
+  testbed: Testbed,
   press: (key: string) => unknown,
   screen: AsyncIterable<Uint8Array>,
 ): Promise<Round> {
@@ -43,7 +43,7 @@ async function typing(
   await expect(">");
   let typed = 0;
   return () =>
-    latency(stage.scale(KEYS), () => {
+    latency(testbed.scale(KEYS), () => {
       const key = (typed++ % 36).toString(36);
       press(key);
       return expect(key);

@@ -1,4 +1,4 @@
-// One short command, through each way of running it.
+// Measures one short command through each way of running it.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
@@ -7,16 +7,16 @@ import { startQemuGuestAgent } from "@guestwire/testing/peers";
 import { startFloor, timeFromC } from "../floor.ts";
 import { roundsOf } from "../programs.ts";
 import { connectToSandboxd } from "../sandboxd.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { latency } from "../timing.ts";
 import type { Round, Workload } from "../workload.ts";
 
 export const TRUE = "/bin/true";
 const CALLS = 200;
-/** V8 takes about this many calls to compile the path that they take. */
+/** V8 needs about this many calls to optimise the code that they run. */
 const WARM_UP_CALLS = 2000;
 
-// It has a process of its own, since a fork from the benchmark would pay for all of the benchmark's memory.
+// This contender runs in a small process of its own, because a fork costs more the more memory the parent has.
 const CHILD_PROCESS_CALLER = `
   const execFile = util.promisify(child_process.execFile);
   readline.createInterface(process.stdin).on("line", async () => {
@@ -36,19 +36,19 @@ export const execTrue: Workload = {
   rounds: 7,
   charted: true,
   contenders: {
-    guestwire: (stage) => roundsOfTrue(stage, stage.vm),
-    "posix_spawn, no socket": async (stage) => () => timeFromC(stage, stage.scale(CALLS), [TRUE]),
+    guestwire: (testbed) => roundsOfTrue(testbed, testbed.vm),
+    "posix_spawn, no socket": async (testbed) => () => timeFromC(testbed, testbed.scale(CALLS), [TRUE]),
   },
   onHost: {
-    "guestwire over TCP": async (stage) => roundsOfTrue(stage, (await stage.agentOnTcp()).vm),
+    "guestwire over TCP": async (testbed) => roundsOfTrue(testbed, (await testbed.agentOnTcp()).vm),
     floor,
     sandboxd: roundsOfSandboxd,
     "qemu-guest-agent": qemuGuestAgent,
-    child_process: async (stage) =>
-      roundsOf(stage, [process.execPath, "-e", CHILD_PROCESS_CALLER, String(stage.scale(CALLS))]),
-    OpenSSH: async (stage) => {
-      const { command } = await stage.ssh();
-      return () => timeFromC(stage, stage.scale(CALLS / 4), [...command, TRUE]);
+    child_process: async (testbed) =>
+      roundsOf(testbed, [process.execPath, "-e", CHILD_PROCESS_CALLER, String(testbed.scale(CALLS))]),
+    OpenSSH: async (testbed) => {
+      const { command } = await testbed.ssh();
+      return () => timeFromC(testbed, testbed.scale(CALLS / 4), [...command, TRUE]);
     },
   },
   targets: [
@@ -65,40 +65,40 @@ export async function runTrue(vm: VM): Promise<void> {
   if (exit.kind !== "exited" || exit.code !== 0) throw new Error(`${TRUE} ended with ${JSON.stringify(exit)}`);
 }
 
-export async function warmUp(stage: Stage, call: () => Promise<unknown>): Promise<void> {
-  await latency(stage.scale(WARM_UP_CALLS), call);
+export async function warmUp(testbed: Testbed, call: () => Promise<unknown>): Promise<void> {
+  await latency(testbed.scale(WARM_UP_CALLS), call);
 }
 
-export async function warmRounds(stage: Stage, call: () => Promise<unknown>): Promise<Round> {
-  await warmUp(stage, call);
-  return () => latency(stage.scale(CALLS), call);
+export async function warmRounds(testbed: Testbed, call: () => Promise<unknown>): Promise<Round> {
+  await warmUp(testbed, call);
+  return () => latency(testbed.scale(CALLS), call);
 }
 
-export function roundsOfTrue(stage: Stage, vm: VM): Promise<Round> {
-  return warmRounds(stage, () => runTrue(vm));
+export function roundsOfTrue(testbed: Testbed, vm: VM): Promise<Round> {
+  return warmRounds(testbed, () => runTrue(vm));
 }
 
-export async function roundsOfSandboxd(stage: Stage): Promise<Round> {
-  const run = await connectToSandboxd(stage);
-  return warmRounds(stage, () => run(TRUE));
+export async function roundsOfSandboxd(testbed: Testbed): Promise<Round> {
+  const run = await connectToSandboxd(testbed);
+  return warmRounds(testbed, () => run(TRUE));
 }
 
-async function floor(stage: Stage): Promise<Round> {
-  const socket = connect(await startFloor(stage, "serve", [TRUE]));
-  stage.defer(() => socket.destroy());
+async function floor(testbed: Testbed): Promise<Round> {
+  const socket = connect(await startFloor(testbed, "serve", [TRUE]));
+  testbed.defer(() => socket.destroy());
   return () =>
-    latency(stage.scale(CALLS), () => {
+    latency(testbed.scale(CALLS), () => {
       socket.write("x");
       return once(socket, "data");
     });
 }
 
-/** It has no call that waits, so it is polled without a pause. */
-async function qemuGuestAgent(stage: Stage): Promise<Round> {
+/** qemu-guest-agent has no call that waits for an exit, so this polls it without pausing. */
+async function qemuGuestAgent(testbed: Testbed): Promise<Round> {
   const agent = await startQemuGuestAgent();
-  stage.defer(() => agent.stop());
+  testbed.defer(() => agent.stop());
   const socket = connect(agent.socketPath);
-  stage.defer(() => socket.destroy());
+  testbed.defer(() => socket.destroy());
   const lines = createInterface(socket)[Symbol.asyncIterator]();
   const ask = async (execute: string, args: object): Promise<{ pid: number; exited: boolean; exitcode: number }> => {
     socket.write(`${JSON.stringify({ execute, arguments: args })}\n`);
@@ -111,5 +111,5 @@ async function qemuGuestAgent(stage: Stage): Promise<Round> {
     for (const { pid } = state; !state.exited; ) state = await ask("guest-exec-status", { pid });
     if (state.exitcode !== 0) throw new Error(`${TRUE} ended with ${JSON.stringify(state)}`);
   };
-  return () => latency(stage.scale(CALLS), call);
+  return () => latency(testbed.scale(CALLS), call);
 }

@@ -1,9 +1,10 @@
-// A connection through a tunnel, beside the same connection made directly, and the same program's own streams.
+// Measures a connection through a tunnel, compared with a direct connection and with the same program's stdin and
+// stdout.
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { checkBytes, repeat, sizeText } from "../bytes.ts";
 import { startInetd } from "../floor.ts";
-import type { Stage } from "../stage.ts";
+import type { Testbed } from "../testbed.ts";
 import { latency, MiB } from "../timing.ts";
 import type { Contender, Target, Workload } from "../workload.ts";
 import {
@@ -20,51 +21,51 @@ const PINGS = 1000;
 const [DIAL, FORWARD, STREAM] = ["guestwire, dial", "guestwire, forward", "own stream"];
 const NEAR_OWN_STREAM: Target[] = [DIAL, FORWARD].map((of) => ({ of, against: STREAM, atLeast: 0.8 }));
 
-const bulkBytes = (stage: Stage): number => stage.scale(512) * MiB;
+const bulkBytes = (testbed: Testbed): number => testbed.scale(512) * MiB;
 const socketTo = (port: number): Socket => connect({ host: "127.0.0.1", port, allowHalfOpen: true, noDelay: true });
 
-async function forwarded(stage: Stage, port: number): Promise<number> {
-  const forward = await stage.vm.forward(port);
-  stage.defer(() => forward.close());
+async function forwarded(testbed: Testbed, port: number): Promise<number> {
+  const forward = await testbed.vm.forward(port);
+  testbed.defer(() => forward.close());
   return forward.localPort;
 }
 
-function echoTransfer(stage: Stage, bytes: number): Transfer {
-  const check: Transfer["check"] = (output) => checkBytes(output, stage.block, bytes);
-  return { command: ["cat"], bytes, input: () => repeat(stage.block, bytes), check };
+function echoTransfer(testbed: Testbed, bytes: number): Transfer {
+  const check: Transfer["check"] = (output) => checkBytes(output, testbed.block, bytes);
+  return { command: ["cat"], bytes, input: () => repeat(testbed.block, bytes), check };
 }
 
 function bulk(name: string, what: string, plan: typeof echoTransfer, targets?: Target[]): Workload {
-  const timed = timedTransfers((stage) => plan(stage, bulkBytes(stage)));
+  const timed = timedTransfers((testbed) => plan(testbed, bulkBytes(testbed)));
   const onHost = {
-    [DIAL]: timed(async (stage, { command, input, check }) => {
-      const port = await startInetd(stage, command);
+    [DIAL]: timed(async (testbed, { command, input, check }) => {
+      const port = await startInetd(testbed, command);
       return async () => {
-        const tunnel = await stage.vm.dial(port);
+        const tunnel = await testbed.vm.dial(port);
         await Promise.all([feed(tunnel.writable, input()), check(tunnel.readable)]).finally(() => tunnel.close());
       };
     }),
-    [FORWARD]: timed(async (stage, transfer) => {
-      const port = await forwarded(stage, await startInetd(stage, transfer.command));
+    [FORWARD]: timed(async (testbed, transfer) => {
+      const port = await forwarded(testbed, await startInetd(testbed, transfer.command));
       return () => transferOver(socketTo(port), transfer);
     }),
-    [STREAM]: timed(async (stage, transfer) => () => transferThrough(stage.vm, transfer)),
-    direct: timed(async (stage, transfer) => {
-      const port = await startInetd(stage, transfer.command);
+    [STREAM]: timed(async (testbed, transfer) => () => transferThrough(testbed.vm, transfer)),
+    direct: timed(async (testbed, transfer) => {
+      const port = await startInetd(testbed, transfer.command);
       return () => transferOver(socketTo(port), transfer);
     }),
   };
-  const title = (stage: Stage): string => `${sizeText(bulkBytes(stage))} ${what}`;
+  const title = (testbed: Testbed): string => `${sizeText(bulkBytes(testbed))} ${what}`;
   return { name, title, unit: "MiB/s", rounds: 3, contenders: {}, onHost, targets };
 }
 
 const roundTrips =
-  (route: (stage: Stage, port: number) => Promise<number>): Contender =>
-  async (stage) => {
-    const port = await route(stage, await startInetd(stage, ["cat"]));
+  (route: (testbed: Testbed, port: number) => Promise<number>): Contender =>
+  async (testbed) => {
+    const port = await route(testbed, await startInetd(testbed, ["cat"]));
     return async () => {
       const socket = socketTo(port);
-      const figure = await latency(stage.scale(PINGS), () => {
+      const figure = await latency(testbed.scale(PINGS), () => {
         socket.write("x");
         return once(socket, "data");
       });

@@ -1,5 +1,6 @@
-// `node confine.mjs [RESIDENT_BYTES]` confines the process that runs it, and all that this process starts from then on:
-// each gets a memory cap, and none outlives it. Every test runner calls it before its first test. See docs/testing.md.
+// `node confine.mjs [RESIDENT_BYTES]` confines its parent, which is a test runner, and every process that the runner
+// starts afterwards. It caps their memory, gives them a common mark (mark.mjs), and starts a watcher (watcher.mjs) that
+// kills them all when the runner ends. Every test runner calls it before its first test. See docs/testing.md.
 import { execFileSync, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
@@ -39,6 +40,6 @@ async function confine(owner, residentBytes) {
   watcher.unref();
 
   const present = Number(/^Max data size +(\d+) /m.exec(readProcessFile(owner, "limits"))?.[1] ?? MAX_DATA_BYTES);
-  // Only the soft limits are set, so that a test can lift the first for AddressSanitizer's shadow memory.
+  // Only soft limits are set, so that a test can raise the data limit for AddressSanitizer's shadow memory.
   execFileSync("prlimit", [`--pid=${owner}`, `--data=${Math.min(present, MAX_DATA_BYTES)}:`, `--locks=${mark}:`]);
 }

@@ -36,9 +36,8 @@ export function markedProcesses(mark) {
 }
 
 /**
- * The parent of a process, and the start time that tells it from a later holder of its pid. A zombie has neither.
- * @param {number} pid
- * @returns {{ parent: number, startTime: string } | undefined}
+ * A process's parent, and its start time, which distinguishes it from a later process with the same pid. Undefined for
+ * a zombie or a process that is gone.
  */
 export function describeRunning(pid) {
   const stat = readProcessFile(pid, "stat");

@@ -1,8 +1,8 @@
 import { describeRunning, markOf } from "./mark.mjs";
 
 /**
- * Throws unless `pid` is a process that this one started, directly or not, or one that has ended. To `kill`, 0 means
- * every process of the runner's group and -1 every process of the user, and `Number("")` is 0.
+ * Throws unless `pid` belongs to these tests or has ended. This guards against a badly parsed pid: `Number("")` is 0,
+ * and `kill` takes 0 for the runner's whole process group and -1 for all of the user's processes.
  */
 export function checkSignalTarget(pid: number): void {
   if (!Number.isInteger(pid) || pid <= 1 || pid === process.pid) {

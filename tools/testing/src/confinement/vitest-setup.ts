@@ -1,4 +1,5 @@
-// Vitest runs this before each test file, in the process that will run the file.
+// Vitest runs this before each test file, in the process that will run the file. It confines that process, and wraps
+// both ways of sending a signal so that a test cannot signal a process that it did not start.
 import { ChildProcess, execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { checkSignalTarget } from "./signal.ts";
@@ -14,6 +15,6 @@ process.kill = (pid, signal) => {
 
 const killChild = ChildProcess.prototype.kill;
 ChildProcess.prototype.kill = function (signal) {
-  // Until Node has reported that a program could not be started, it passes `kill` a pid that it never set.
+  // If a program could not be started and Node has not reported that yet, `kill` would use an uninitialised pid.
   return this.pid !== undefined && killChild.call(this, signal);
 };

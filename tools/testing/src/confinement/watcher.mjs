@@ -1,12 +1,12 @@
-// Runs beside one confined process. It holds that process and its descendants to one total of resident memory, and
-// kills them all when the process or its parent has ended, however that came about.
+// The watcher of one confined test runner. It caps the total resident memory of the runner and its descendants by
+// killing the largest, and kills them all when the runner or its parent has ended for any reason.
 import { writeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { describeRunning, markedProcesses, readProcessFile } from "./mark.mjs";
 
 const POLL_MS = 100;
 const POLLS_PER_MEMORY_CHECK = 5;
-/** The time for programs that tidy up after a dead parent, such as the one that removes a guest's folder. */
+/** How long to wait for programs that clean up after a dead parent, such as the one that removes a guest's folder. */
 const GRACE_POLLS = 5;
 /** A process in an uninterruptible wait can outlast any number of rounds. */
 const MAX_KILL_ROUNDS = 500;
@@ -36,10 +36,7 @@ function holdToMemoryCap() {
   }
 }
 
-/**
- * Pages of files are left out, because the kernel can drop them.
- * @param {number} pid
- */
+/** A process's memory. File-backed pages are left out, because the kernel can drop them. */
 function memoryOf(pid) {
   const status = readProcessFile(pid, "status");
   const sizes = [...status.matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB/gm)];

@@ -12,7 +12,10 @@ export interface Daemon {
   stop(): Promise<void>;
 }
 
-/** Starts a server in the foreground, and waits until `ready` holds. It is given the end of the server's stderr. */
+/**
+ * Starts a server in the foreground, and waits until `ready` returns true. `ready` receives the tail of the server's
+ * stderr.
+ */
 export async function startDaemon(
   [program, ...args]: Command,
   options: SpawnOptions,

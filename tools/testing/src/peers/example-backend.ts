@@ -20,11 +20,13 @@ export const NEW_PID_NAMESPACE = [
   ...(process.getuid?.() === 0 ? [] : ["--map-current-user"]),
   ...["--pid", "--fork", "--kill-child", "--mount-proc"],
 ];
-/** The shell stays, as the namespace's init. */
+/** A prefix that runs a command in a new pid namespace. The `exit` keeps the shell alive as that namespace's init. */
 const IN_PID_NAMESPACE = ["unshare", ...NEW_PID_NAMESPACE, "sh", "-c", '"$@"; exit', "sh"];
 
 export interface ExampleBackendOptions {
-  /** Gives it a pid namespace of its own. It reads all of /proc at each exit, which is slow beside many others. */
+  /**
+   * Runs the backend in its own pid namespace. It scans /proc at each exit, which is slow if it sees many processes.
+   */
   isolated?: boolean;
   /** A backend that is built already. By default one is built. */
   binary?: string;

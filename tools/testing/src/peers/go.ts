@@ -1,13 +1,17 @@
-// Distributions lag behind the Go that clients/go needs. Any Go can fetch a newer one, which is a module on the proxy.
+// Provides a Go toolchain that is recent enough for clients/go. Distributions ship older ones, but any Go can download
+// a newer toolchain, which is a module on the Go proxy.
 import { chmod, cp, readdir, rm } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
 import { cached, findProgram, reportOnStderr, runOnHost, unpackPackages } from "@guestwire/image";
 
-/** An installed Go serves if it is this release, at any patch, or a later one. */
+/** The version to download. An installed Go is used instead if its minor version is at least this one. */
 const VERSION = "1.26.8";
 const DEBIAN_GO = "golang-1.19-go";
 
-/** The variables under which `go` and `gofmt` are recent enough: the user's own, or else ones from the cache. */
+/**
+ * Returns the environment variables that select a recent `go` and `gofmt`: the installed ones, or else ones from the
+ * cache.
+ */
 export async function provideGo(): Promise<Record<string, string>> {
   const installed = findProgram("go");
   const version = installed ? String(await runOnHost([installed, "version"])) : "";

@@ -20,7 +20,7 @@ export interface OpenSsh {
   prefix: string;
   /** Such as "OpenSSH 9.2p1". */
   name: string;
-  /** The listening server's. */
+  /** The pid of the listening sshd. */
   pid: number;
   stop(): Promise<void>;
 }
@@ -48,7 +48,8 @@ export async function startOpenSsh(options: OpenSshOptions = {}): Promise<OpenSs
     if (isRoot) for (const name of [".", "home", "host"]) await chown(join(dir, name), NOBODY, NOBODY);
 
     const env = { NSS_WRAPPER_PASSWD: join(dir, "passwd"), NSS_WRAPPER_GROUP: join(dir, "group") };
-    // With -r it does not run itself again for each connection, which would bypass its loader.
+    // -r keeps sshd from re-executing itself for each connection, which would bypass the loader that it was started
+    // with.
     const serve: Command = [...server, "-D", "-e", "-r", "-f", join(dir, "sshd_config")];
     const listener = await startDaemon(serve, { ...ids, env, cwd: dir }, (log) => log.includes("Server listening"));
     daemons.push(listener);

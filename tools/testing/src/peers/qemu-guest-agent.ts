@@ -5,7 +5,10 @@ import { join } from "node:path";
 import { runOnHost, unpackProgram } from "@guestwire/image";
 import { startDaemon } from "./daemon.ts";
 
-/** It runs on this machine, where the rest of its commands would shut down, suspend or freeze the host. */
+/**
+ * The only commands left enabled. The agent runs on this machine, which its other commands could shut down, suspend or
+ * freeze.
+ */
 const ALLOWED = ["guest-sync", "guest-sync-delimited", "guest-ping", "guest-info", "guest-exec", "guest-exec-status"];
 
 export interface QemuGuestAgent {
@@ -35,7 +38,10 @@ export async function startQemuGuestAgent(): Promise<QemuGuestAgent> {
   }
 }
 
-/** The file appears at bind, a moment before connections are taken. The flag is the kernel's mark of a listener. */
+/**
+ * Whether the socket accepts connections. Its file appears earlier, at bind. 00010000 is the kernel's flag for a
+ * listening socket.
+ */
 function listens(path: string): boolean {
   const listening = (line: string): boolean => line.endsWith(` ${path}`) && line.includes(" 00010000 ");
   return existsSync(path) && readFileSync("/proc/net/unix", "utf8").split("\n").some(listening);

@@ -7,15 +7,18 @@ import { installGoProgram } from "./go-program.ts";
 
 const PROGRAM = "sigs.k8s.io/agent-sandbox/packages/sandboxd/cmd/sandboxd";
 const VERSION = "v1.0.13";
-/** sandboxd hands every descriptor that it inherits on to its programs. In a container it would inherit none. */
+/**
+ * Closes all descriptors but stdio before running sandboxd, which passes inherited ones to its programs. In a container
+ * it would inherit none.
+ */
 const WITH_STDIO_ALONE = `for fd in /proc/self/fd/*; do fd=\${fd##*/}; ((fd > 2)) && exec {fd}>&-; done; exec "$0" "$@"`;
 
 export interface Sandboxd {
-  /** With its version, which its API does not tell. */
+  /** The name with its version, which sandboxd's API does not report. */
   name: string;
   /** The folder to which it confines working directories. */
   root: string;
-  /** Its gRPC services. */
+  /** The URL of its gRPC services. */
   url: string;
   /** The bearer token that every call needs. */
   token: string;

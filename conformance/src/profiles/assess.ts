@@ -1,30 +1,12 @@
-// Which profile a run has shown a backend to reach.
+// Works out which profile a run has shown a backend to reach. A backend reaches a profile if its Info declares the
+// profile's capabilities and limits, and no case that applies to the backend failed or was left out of the run.
 import type { Adapter } from "../backend/adapter.ts";
 import type { Case } from "../case.ts";
 import { exemption } from "../run/exemption.ts";
-import type { CaseResult, Verdict } from "../run/results.ts";
+import type { CaseResult, Goal, ProfileResult, Verdict } from "../run/results.ts";
 import { PROFILES, type Profile, shortcomings } from "./profiles.ts";
 
 const NAMES_SHOWN = 3;
-
-export interface Standing {
-  /** The highest profile that the run has shown. Null if it has shown none. */
-  reached: string | null;
-  /** The highest one whose capabilities and limits Info declares, whatever the cases found. */
-  declared: string | null;
-  /** The one after `reached`. */
-  next?: Goal;
-  /** The one that was asked for. */
-  wanted?: Goal;
-  /** What the run did not check, in sentences. */
-  caveats: string[];
-}
-
-export interface Goal {
-  name: string;
-  /** What keeps the backend from it, in sentences. Empty if it is reached. */
-  obstacles: string[];
-}
 
 interface Run {
   adapter: Adapter;
@@ -35,15 +17,18 @@ interface Run {
   options: { exclusive?: boolean; slow?: boolean };
 }
 
-export function findStanding(run: Run, wanted: Profile | undefined): Standing {
+export function assessProfile(run: Run, wanted: Profile | undefined): ProfileResult {
   const { info } = run.adapter;
   const undeclared = (profile: Profile): string[] =>
     info ? shortcomings(profile, info) : ["It does not speak the guestwire protocol."];
-  // A backend must keep every rule that binds it, so one doubt holds against all profiles.
-  const doubts = info ? findDoubts(run) : [];
-  const goal = (profile: Profile): Goal => ({ name: profile.name, obstacles: [...undeclared(profile), ...doubts] });
+  // A backend must follow every rule that applies to it, so one failed or missing case rules out all profiles.
+  const caseObstacles = info ? findCaseObstacles(run) : [];
+  const goal = (profile: Profile): Goal => ({
+    name: profile.name,
+    obstacles: [...undeclared(profile), ...caseObstacles],
+  });
   const declared = PROFILES.findLast((profile) => undeclared(profile).length === 0);
-  const reached = doubts.length === 0 ? declared : undefined;
+  const reached = caseObstacles.length === 0 ? declared : undefined;
   const next = PROFILES[reached ? PROFILES.indexOf(reached) + 1 : 0];
   return {
     reached: reached?.name ?? null,
@@ -54,9 +39,9 @@ export function findStanding(run: Run, wanted: Profile | undefined): Standing {
   };
 }
 
-function findDoubts(run: Run): string[] {
+function findCaseObstacles(run: Run): string[] {
   const { selected, results, options } = run;
-  const due = binding(run).filter(
+  const due = applicableCases(run).filter(
     ({ exclusive, slow }) => (!exclusive || options.exclusive) && (!slow || options.slow),
   );
   const judged = (verdict: Verdict): CaseResult[] => results.filter((result) => result.verdict === verdict);
@@ -82,7 +67,7 @@ function findCaveats(run: Run): string[] {
     options[flag]
       ? []
       : sentence(
-          binding(run).filter((subject) => subject[flag]),
+          applicableCases(run).filter((subject) => subject[flag]),
           `did not run without --${flag}`,
         );
   const { protocol = "connect", encoding = "binary", http = "2" } = adapter.wire ?? {};
@@ -107,7 +92,7 @@ function findCaveats(run: Run): string[] {
   ];
 }
 
-function binding({ suite, adapter }: Run): Case[] {
+function applicableCases({ suite, adapter }: Run): Case[] {
   return suite.filter((subject) => !exemption(subject, adapter));
 }
 

@@ -2,17 +2,20 @@ import type { Context } from "../../case.ts";
 import { KiB, SLEEP } from "./programs.ts";
 import { execute } from "./ways.ts";
 
-/** Puts a comment before a shell text, which takes it past what Linux allows in one argument if the backend's limit does. */
+/**
+ * Pads a shell text with a comment, so that it exceeds Linux's limit for one argument if the backend's limits allow
+ * that.
+ */
 export function lengthened(t: Context, text: string): string {
   const most = Math.max(t.limits.maxScriptBytes, t.limits.maxArgBytes) - 100;
   return `# ${"x".repeat(Math.min(200_000, most - text.length))}\n${text}`;
 }
 
 /**
- * Takes a backend down its rarer paths. On those it may open a file, or change its own umask or signal handling, and
- * then pass that on to every later program.
+ * Makes the backend run its rarely used code paths. A faulty backend opens a file or changes its own umask or signal
+ * handling there, and every later program inherits the change.
  */
-export async function doOddJobs(t: Context): Promise<void> {
+export async function exerciseRarePaths(t: Context): Promise<void> {
   await t.run("echo 'exit 0' > plain; : > closed; printf '\\177ELF\\0\\0\\0\\0' > binary; chmod 755 plain binary");
   await execute(t, { command: `${t.dir}/plain` });
   // Some versions of execvp hand even a binary file to the shell, so this one may start or not.

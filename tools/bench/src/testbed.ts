@@ -12,15 +12,15 @@ import { C_FLAGS, compilerFor } from "../../build/compiler.ts";
 import { MiB } from "./timing.ts";
 
 const BLOCK_BYTES = 4 * MiB;
-/** For the agents that need one. */
+/** The token for agents that listen on TCP or are started with `--token-file`. */
 export const TOKEN = randomBytes(16).toString("hex");
 const FIRST_GUEST_PORT = 5000;
 const DIVISORS = { host: { whole: 1, quick: 16 }, guest: { whole: 32, quick: 128 } };
 
-/** The client as it is published, and not its source. */
+/** The built client, so that the benchmark measures what is published. */
 export const client: typeof Client = await import(builtFile("index.js"));
 
-export interface StageOptions {
+export interface TestbedOptions {
   place: "host" | "guest";
   quick: boolean;
 }
@@ -31,8 +31,11 @@ export interface OwnAgent {
   pid: number;
 }
 
-/** What the workloads of one run share. Paths are the agent's: in a guest, they are not this machine's. */
-export class Stage {
+/**
+ * The environment that a run's workloads share: an agent, scratch folders, and clean-up. Its paths are on the agent's
+ * machine, which with `--vm` is the guest, unless their name says "host".
+ */
+export class Testbed {
   /** A warm connection to an agent with default settings. Another client can dial its `target`. */
   vm!: Client.VM;
   /** A scratch folder that anyone may read. */
@@ -49,7 +52,7 @@ export class Stage {
   #ssh: Promise<OpenSsh> | undefined;
   #names = 0;
 
-  constructor(readonly options: StageOptions) {}
+  constructor(readonly options: TestbedOptions) {}
 
   async open(): Promise<void> {
     this.hostDir = await mkdtemp(join(tmpdir(), "guestwire-bench-"));
@@ -72,12 +75,12 @@ export class Stage {
     this.blockFile = await this.file(this.block);
   }
 
-  /** A count or a size, cut down for a quick run and for a guest. */
+  /** Reduces a count or a size for a quick run or a guest. */
   scale(full: number): number {
     return Math.ceil(full / DIVISORS[this.options.place][this.options.quick ? "quick" : "whole"]);
   }
 
-  /** A path in `dir` that nothing has. */
+  /** Returns an unused path in `dir`. */
   path(): string {
     return join(this.dir, `bench-${this.#names++}`);
   }
@@ -106,7 +109,7 @@ export class Stage {
     return vm;
   }
 
-  /** A fresh agent, for this workload alone. With a `--listen` among its flags, that is the one dialled. */
+  /** Starts an agent for this workload alone. If `args` has a `--listen`, the client connects to that address. */
   async agent(args: string[] = [], options?: Client.ConnectOptions): Promise<OwnAgent> {
     if (this.options.place === "host") {
       const agent = await startAgent({ args });
@@ -134,7 +137,10 @@ export class Stage {
     return this.agent(["--listen", "tcp:127.0.0.1:0", "--token-file", await this.file(TOKEN)], { token: TOKEN });
   }
 
-  /** With a shared connection that is open, and the cipher that is fastest where the CPU has AES instructions. */
+  /**
+   * Starts OpenSSH once per run, with a shared connection open and the cipher that is fastest on a CPU with AES
+   * instructions.
+   */
   ssh(): Promise<OpenSsh> {
     this.#ssh ??= startOpenSsh({ clientConfig: ["Ciphers aes128-gcm@openssh.com", "EscapeChar none"] }).then((ssh) => {
       this.#forRun.push(() => ssh.stop());
@@ -144,7 +150,7 @@ export class Stage {
   }
 
   /** Runs `work`, and then undoes what it has deferred, without waiting for the end of the workload. */
-  async briefly<T>(work: () => Promise<T>): Promise<T> {
+  async withOwnCleanUp<T>(work: () => Promise<T>): Promise<T> {
     const earlier = this.#forWorkload.length;
     try {
       return await work();

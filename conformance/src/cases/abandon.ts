@@ -1,3 +1,5 @@
+// Checks abandonment: the backend stops an attached execution whose owner stays away for `abandon_after_ms`. Observers
+// do not count as the owner, and an execution that was once detached becomes detached again instead of being stopped.
 import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { flood, PIPE_BYTES } from "./support/flood.ts";
@@ -92,6 +94,8 @@ export const abandon: Case[] = [
     },
   },
   {
+    // The second owner acknowledges nothing, so the program blocks on a full window. When that owner leaves, the
+    // execution is detached again, and a detached program must run to its end with no reader.
     name: "abandon/detached-again-is-not-blocked",
     rules: ["10.9", "10.6", "8.10"],
     needs: ["detach"],

@@ -1,3 +1,6 @@
+// Checks authentication: a backend that has a token must refuse every call without it, on every wire, before any other
+// check. The cases are unsupported if the run has no token. No call here would harm the guest if a faulty backend let
+// it through.
 import { createClient } from "@connectrpc/connect";
 import { FileService, Status } from "@guestwire/protocol";
 import type { Need } from "../backend/backend.ts";
@@ -20,7 +23,6 @@ const WIRES: [Need, Partial<Wire>][] = [
   ["wire.http1", { http: "1.1" }],
 ];
 
-/** No call here would harm the guest if a faulty backend let it through. */
 export const access: Case[] = [
   {
     name: "access/token",
@@ -139,7 +141,7 @@ async function refusesStarts(t: Context, how: string, { process, system }: Conne
     calls.Spawn = () => process.spawn({ ...t.sh(COUNT), id: t.id(), ownerKey: OWNER });
     calls.Stream = () => start(t, t.sh(COUNT), {}, process);
   }
-  // A short token could be part of any sentence.
+  // An error message must not reveal the token. A short token is not checked, because it could occur in any sentence.
   const most = tokenOf(t).length >= 8 ? tokenOf(t).slice(0, -1) : undefined;
   for (const [name, call] of Object.entries(calls)) {
     const { message } = await t.rejects(`${name} ${how}`, call(), UNAUTHENTICATED);

@@ -1,3 +1,5 @@
+// Checks Attach, the bidirectional call that carries an execution's output one way, and its input, acknowledgements and
+// resizes the other way.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { PIPE_BYTES } from "./support/flood.ts";
@@ -17,7 +19,7 @@ export const attaches: Case[] = [
       const { reader, send } = await attach(t, { case: "open", value: open });
       send({ case: "input", value: { offset: 0n, data: Buffer.from("one\n") } });
       await reader.untilText("one\n");
-      // The call's own execution and key hold, whatever a later message names.
+      // The backend must use the execution and key of the `open` message, and ignore those in later messages.
       const last = { id: "ignored", ownerKey: "ignored", offset: 2n, data: Buffer.from("e\ntwo\n"), eof: true };
       send({ case: "input", value: last });
       t.like("the final record", await reader.finish(), { exit: code(3), input: { offset: 8n, ended: true } });
@@ -52,7 +54,8 @@ export const attaches: Case[] = [
       await t.rejects("a second open", twice.reader.finish(), "PROTOCOL_ERROR");
       const greedy = await attach(t, open);
       const limit = Number(greedy.reader.input?.limit);
-      // Between two messages the limit can grow by what the program's pipe takes.
+      // Send more input than the limit allows. If that takes several messages, the limit can grow between them by what
+      // the program's pipe takes, so send that much more.
       for (let left = limit + (limit < PIECE_BYTES ? 1 : PIPE_BYTES); left > 0; left -= PIECE_BYTES)
         greedy.send({ case: "input", value: { data: Buffer.alloc(Math.min(left, PIECE_BYTES)) } });
       await t.rejects("input past the limit", greedy.reader.finish(), "PROTOCOL_ERROR");
@@ -83,7 +86,8 @@ export const attaches: Case[] = [
     needs: ["attach"],
     timeoutMs: 60_000,
     async run(t) {
-      // The program reads nothing until more than a window is acknowledged, and the acks follow a full credit of input.
+      // The program reads no input until it has written more than a window, which needs acks. But the acks are sent
+      // after a full credit of input. A backend that handles this call's messages strictly in order deadlocks.
       const blocks = Math.ceil((t.limits.windowBytes + 3 * MiB) / (64 * KiB));
       const command = t.sh(`dd if=/dev/zero bs=65536 count=${blocks} 2>/dev/null; wc -c >&2`);
       const open = { ...starting(t, { ...command, openStdin: true }), ackMode: AckMode.MANUAL };

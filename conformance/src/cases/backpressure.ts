@@ -1,3 +1,6 @@
+// Checks backpressure: when the owner stops reading or acknowledging, the program must block, and the backend must
+// neither buffer without limit nor lose output. A stalled reader must not slow other calls, and a stalled observer must
+// not slow the program.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { leastWindow, PIPE_BYTES, socketBytes } from "./support/flood.ts";
@@ -7,7 +10,7 @@ import { follow, start } from "./support/reader.ts";
 import { code, recordOf, recordWhen, spawnOwned } from "./support/records.ts";
 import { writer } from "./support/writer.ts";
 
-/** What a tool that advertises no window may hold. */
+/** How much output a tool that declares no window may buffer. */
 const UNADVERTISED_BYTES = 28 * MiB;
 
 export const backpressure: Case[] = [

@@ -1,3 +1,5 @@
+// Checks that Info tells the truth. A backend must serve every capability that it declares, and must refuse a request
+// for any other instead of silently ignoring the field.
 import { inspect } from "node:util";
 import { CAPABILITIES, type Capability, Overflow, RPC_STATUS, Status } from "@guestwire/protocol";
 import { BackendError } from "../backend/backend.ts";
@@ -10,7 +12,7 @@ import { execute, streamedWays, waysToStart } from "./support/ways.ts";
 
 const bytes = (text: string): Buffer => Buffer.from(text);
 
-/** For each capability, the changes by which a start asks for it. Some look like no request at all, and are one. */
+/** For each capability, the start fields that request it. Some values look empty, and still count as a request. */
 const ASKING: [Capability, (t: Context) => Start[]][] = [
   ["user", () => [{ user: "0" }, { user: "nobody" }]],
   ["records", () => [{ labels: { key: "value" } }, { labels: { key: "" } }]],
@@ -32,7 +34,6 @@ const ASKING: [Capability, (t: Context) => Start[]][] = [
   ["limits.rlimits", () => [{ limits: { rlimits: { core: { soft: 0n, hard: 0n } } } }]],
 ];
 
-/** What Info declares is what the backend serves: no less, and with nothing ignored. */
 export const capabilities: Case[] = [
   {
     name: "capabilities/required",
@@ -161,7 +162,10 @@ export const capabilities: Case[] = [
   },
 ];
 
-/** With the capability, the call may have any answer but one that denies it. Without, it must have that one. */
+/**
+ * If the capability is declared, the call may get any answer except UNSUPPORTED or DISABLED. Otherwise it must get one
+ * of those.
+ */
 async function servedAsDeclared(t: Context, what: string, call: Promise<unknown>, capability: Capability) {
   if (!t.has(capability)) return lacks(t, what, call, capability);
   const error = await refusalOf(call);

@@ -1,3 +1,5 @@
+// Checks the limits of the whole backend: `max_running`, `max_finished` and `max_message_bytes`. Each case fills one
+// limit, so each runs alone.
 import { create, toBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { AckMode, ExecRequestSchema, Status } from "@guestwire/protocol";
@@ -15,7 +17,6 @@ import { execute, waysToStart } from "./support/ways.ts";
 
 const TOO_LARGE = { rpcStatus: "resource_exhausted" };
 
-/** The limits of the whole backend. Each case fills one, so each runs alone. */
 export const capacity: Case[] = [
   {
     name: "limits/max-running",
@@ -25,12 +26,12 @@ export const capacity: Case[] = [
     timeoutMs: 120_000,
     async run(t) {
       const full = needFewRunning(t, 256);
-      // None of these is active any more, so none may keep a place.
+      // These four executions are over or never began, so none may count against `max_running`.
       await t.rejects("a missing program", spawnOwned(t, { command: `${t.dir}/missing` }));
       await t.process.cancel({ id: t.id() });
       await execute(t, t.sh(`${SLEEP} >/dev/null 2>&1 &`));
       await finalRecord(t, (await spawnOwned(t, t.sh("echo unread"))).id);
-      // These two are, though the first has an exit and the second is being stopped.
+      // These two do count: one has exited but a child holds its output, and the other will ignore SIGTERM.
       const followed = await start(t, t.sh(`${SLEEP} &`));
       await followed.until("the exit", () => followed.exit);
       const stubborn = await start(t, t.sh(`trap '' TERM; echo deaf; exec ${SLEEP}`));
@@ -70,7 +71,8 @@ export const capacity: Case[] = [
       await t.rejects("a missing program", execute(t, { command: `${t.dir}/missing` }));
       await execute(t, { ...t.sh(`echo too much; ${SLEEP}`), maxOutputBytes: 1n });
 
-      // With no Cancel, and no room for a program that could end them, they are ended by their callers' leaving.
+      // The backend may lack Cancel, and has no room for a `kill` command. So the sleepers are ended by abandoning
+      // them.
       const callers = new AbortController();
       t.defer(() => callers.abort());
       const answers: unknown[] = [];
@@ -136,7 +138,7 @@ export const capacity: Case[] = [
       await t.rejects("Cancel of it", t.process.cancel({ id: oldest.id }), "EXPIRED");
       const late = await t.rejects("a start that was cancelled long ago", execute(t, { ...t.sh(COUNT), id: barred }));
       t.match("its code", String(late.code), /^(ABORTED|EXPIRED)$/);
-      // How many of these are left depends on what else the backend must keep, but they are the newest.
+      // How many of these records remain depends on what else the backend must keep, but only the oldest may be gone.
       const kept: boolean[] = [];
       for (const id of crowd.filter((_, index) => index % Math.ceil(crowd.length / 6) === 0)) {
         kept.push(await t.process.get({ id }).then(Boolean, () => false));
@@ -221,7 +223,7 @@ function needFewRunning(t: Context, most: number) {
   return { ...refusal, limit: "max_running", limitValue: maxRunning };
 }
 
-/** A sound request of exactly this size. Its padding is an unknown field, to which no other limit applies. */
+/** Builds a valid request of exactly `size` bytes. The padding is an unknown field, to which no other limit applies. */
 function execOfSize(t: Context, size: number) {
   const request = create(ExecRequestSchema, { ...t.sh(COUNT), id: t.id() });
   const pad = (bytes: number): number => {

@@ -1,3 +1,6 @@
+// Checks what happens when a child outlives the program, and perhaps holds its output open. With `after_exit` LEAVE
+// (Exec's default) the backend answers without waiting for the child, and lets it run on. With FOLLOW (a stream's
+// default) it waits for the end of the output.
 import { AfterExit, SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { fourAtATime, GATE, KiB, lineIn, MiB, openGate, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
@@ -7,10 +10,12 @@ import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./s
 import { execute, waysToStart } from "./support/ways.ts";
 import { writer } from "./support/writer.ts";
 
-/** A backend that wrongly waits for a child would still answer at the deadline, so that must outlast any wait. */
+/**
+ * A deadline beyond every wait in these cases. Otherwise a backend that wrongly waits for a child could pass by timing
+ * out.
+ */
 const FAR_DEADLINE = { timeoutMs: 600_000 };
 
-/** Children that outlive the program. */
 export const children: Case[] = [
   {
     name: "children/holding-the-pipe",
@@ -56,7 +61,7 @@ export const children: Case[] = [
     rules: ["5.7"],
     needs: ["protocol"],
     async run(t) {
-      // A backend that waits for a moment of silence never gets one.
+      // The child never stops printing, so a backend that waits for the output to go quiet never answers.
       const call = execute(t, { ...t.sh("while :; do echo log; sleep 0.02; done & kill -KILL $$"), ...FAR_DEADLINE });
       const { record } = await t.within("an answer while a child keeps printing", call);
       t.like("the record", record, { status: Status.EXITED, exit: signal(9), outputLeftOpen: true });
@@ -67,7 +72,8 @@ export const children: Case[] = [
     rules: ["5.7"],
     needs: ["protocol"],
     async run(t) {
-      // On each stream this is more than a pipe holds, and more than the Exec's limit.
+      // The child writes more than a pipe holds and more than the Exec's limit. It survives only if the backend keeps
+      // draining its output.
       const flood = "dd if=/dev/zero bs=65536 count=20 2>/dev/null";
       const child = `${GATE}; echo log && ${flood} && ${flood.replace("2>", ">&2 2>")} && echo yes > alive`;
       const request = { ...t.sh(`(${child}) & echo up`), id: t.id(), maxOutputBytes: 1000n };
@@ -144,7 +150,7 @@ export const children: Case[] = [
       const reader = await start(t, t.sh(`(${GATE}; echo late) & echo early; exit 3`));
       await reader.until("the exit", () => reader.exit);
       t.like("the exit event", reader.exit, { exit: code(3), cursor: 6n });
-      // Longer than output is held open under LEAVE.
+      // Wait longer than a backend keeps the output open under LEAVE.
       await t.sleep(400);
       t.like("the record", await recordOf(t, reader.id), { status: Status.RUNNING, exit: code(3) });
       await openGate(t);

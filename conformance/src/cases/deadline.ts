@@ -1,3 +1,5 @@
+// Checks timeouts: the backend stops a program at its deadline whatever the program and its callers are doing, and
+// never earlier. A call's own deadline is a separate matter, and must not stop the program.
 import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lookUntil } from "./support/looking.ts";
@@ -8,7 +10,6 @@ import { code, finalRecord, isFinal, recordOf, signal, spawnOwned } from "./supp
 const TIMED_OUT = { status: Status.TIMED_OUT, cause: StopCause.TIMEOUT };
 const EXITED = { status: Status.EXITED, cause: StopCause.UNSPECIFIED };
 
-/** A deadline passes whatever the program and its callers are doing, and only then. */
 export const deadlines: Case[] = [
   {
     name: "timeout/with-input-unread",
@@ -122,7 +123,8 @@ export const deadlines: Case[] = [
     rules: ["6.3"],
     needs: ["protocol"],
     async run(t) {
-      // The others wrap round to almost nothing in 16 bits of milliseconds, 32 of nanoseconds and 32 of microseconds.
+      // Besides the maximum, these values overflow to almost zero as 16-bit milliseconds, 32-bit nanoseconds and 32-bit
+      // microseconds.
       const timeouts = [t.limits.maxTimeoutMs, 2 ** 16 + 1, 8 * 4295, 4_294_968];
       const run = async (timeoutMs: number): Promise<void> => {
         const { record } = await t.process.exec({ ...t.sh("exec sleep 0.1"), id: t.id(), timeoutMs });

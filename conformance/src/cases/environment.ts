@@ -1,3 +1,5 @@
+// Checks a program's environment variables: a clean base, the guest's own defaults, the request's overrides, and
+// GUESTWIRE_EXECUTION. Nothing may leak in from the backend's environment or from an earlier start.
 import type { Case, Context } from "../case.ts";
 import { refused } from "./errors.ts";
 import { environment } from "./start.ts";
@@ -120,7 +122,10 @@ export const environments: Case[] = [
   },
 ];
 
-/** The variables that the guest's own files set for every login. A value is given only if nobody could misread it. */
+/**
+ * The variables that the guest's own files set for every login. A value is undefined if parsers could disagree about
+ * it.
+ */
 async function variablesOfImage(t: Context): Promise<Map<string, string | undefined>> {
   const files = await t.run(
     'for file in /etc/locale.conf /etc/environment /etc/default/locale; do cat "$file" 2> /dev/null; echo; done',

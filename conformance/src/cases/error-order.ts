@@ -1,3 +1,5 @@
+// Checks which error a call gets when several things are wrong with it. access.ts and capacity.ts cover where the token
+// and `max_running` come in that order.
 import type { ErrorCodeName } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { SLEEP } from "./support/programs.ts";
@@ -9,7 +11,6 @@ const MALFORMED = { timeoutMs: 0 };
 const UNSERVED = { requiredCapabilities: ["no-such-thing"] };
 const STALE = { instanceId: "another" };
 
-/** Which error a call gets if it has several faults. The cases on tokens and on `max_running` cover those checks. */
 export const errorOrder: Case[] = [
   {
     name: "errors/order-in-a-start",

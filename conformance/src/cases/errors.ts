@@ -1,3 +1,5 @@
+// Checks the form of errors: the code and its RPC status, the field at fault, the execution's id, and whether the
+// program started. A refused start must not run its program.
 import { inspect } from "node:util";
 import { ConnectError } from "@connectrpc/connect";
 import {
@@ -21,7 +23,10 @@ import { streamedWays, waysToStart } from "./support/ways.ts";
 const X = Buffer.from("x");
 const CONT = { case: "name", value: "CONT" } as const;
 
-/** The field that may be named, what is wrong with the start, and the capability that it takes to say so. */
+/**
+ * Invalid starts: a pattern for the field that the error must name, the invalid fields, and the capability that they
+ * need.
+ */
 const BAD_STARTS: [field: RegExp, fault: Omit<Start, "terminal">, need?: Need][] = [
   [/command/, { command: "" }],
   [/command/, { command: "a\0b" }],
@@ -255,6 +260,7 @@ export const errors: Case[] = [
   },
 ];
 
+/** Checks that a call fails with INVALID_ARGUMENT, and that the error names a field that matches `field`. */
 export async function refused(t: Context, what: string, call: Promise<unknown>, field: RegExp): Promise<void> {
   const error = await t.rejects(what, call, "INVALID_ARGUMENT");
   t.match(`${what}: the field at fault`, error.facts.field ?? "", field);

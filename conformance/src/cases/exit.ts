@@ -1,3 +1,5 @@
+// Checks how a program's exit is reported: the exact code or signal, only for the program itself, and only after all
+// the output that the program wrote.
 import { AckMode, SignalScope, Status, StopCause, signalName } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import {
@@ -35,7 +37,8 @@ export const exits: Case[] = [
     timeoutMs: 60_000,
     async run(t) {
       await fourAtATime(FATAL_SIGNALS, async (number) => {
-        // Shells catch or ignore some signals, so the victim is cat. The FIFO opens once the shell has become it.
+        // Shells catch or ignore some signals, so the signal goes to cat. The FIFO opens only after the shell has
+        // exec'd cat.
         const script = "ulimit -c 0; mkfifo $1; (exec 3> $1; kill -$1 $$) & exec cat $1";
         const result = await t.exec(t.sh(script, String(number)));
         t.like(`signal ${number}`, result, { status: "exited", exit: { signal: number } });
@@ -131,7 +134,8 @@ export const exits: Case[] = [
     name: "exit/many-at-one-moment",
     rules: ["5.1", "5.3"],
     async run(t) {
-      // Several exits may raise one SIGCHLD. Each program holds the FIFO open, and all get its end of file at once.
+      // Linux may merge several exits into one SIGCHLD. To exit together, the programs all wait for the end of one
+      // FIFO.
       await t.run("mkfifo line; : > waiting");
       const codes = range(1, 3);
       const script = "exec 3< line; echo >> waiting; read -r _ <&3; exit $1";
@@ -224,8 +228,8 @@ export const exits: Case[] = [
     rules: ["5.4", "5.5", "8.17"],
     needs: ["exec"],
     async run(t) {
-      // The full window keeps the last words in their pipe, and the child keeps that pipe from closing. So nothing but
-      // the exit makes the backend read them.
+      // The child fills the window, so the program's last line stays in its pipe, and the child also keeps that pipe
+      // open. Only the exit can make the backend read that line.
       const program = writer(t, t.limits.windowBytes + MiB);
       for (const [stream, last, other] of [
         ["stdout", 1, 2],

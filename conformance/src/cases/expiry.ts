@@ -1,3 +1,5 @@
+// Checks the backend's expiry: when it passes, every execution is stopped and new starts are refused. The cases are
+// exclusive, because an expiry affects all callers.
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
@@ -9,7 +11,6 @@ const DAY_MS = 86_400_000;
 const NEVER = { case: "neverExpires", value: true } as const;
 const EXPIRED = { status: Status.TIMED_OUT, cause: StopCause.EXPIRY };
 
-/** An expiry stops every execution of the backend, whoever started it. */
 export const expiry: Case[] = [
   {
     name: "defaults/expiry",
@@ -61,7 +62,7 @@ export const expiry: Case[] = [
     async run(t) {
       t.defer(() => restore(t));
       const soonMs = t.patience(100);
-      // The second is more than a 32-bit timer holds.
+      // Cancel the expiry, or move it further ahead than a 32-bit timer can count.
       for (const move of [() => t.system.setDefaults({ expiry: NEVER }), () => expireIn(t, 2 ** 32 + 1)]) {
         await expireIn(t, soonMs);
         const { defaults } = await move();

@@ -1,10 +1,12 @@
+// Checks the basic behaviour of MakeDirectory, MakeSymlink, SetAttributes, Move, Remove and Batch, and that a change
+// which is repeated with the same id is applied only once.
 import { randomUUID } from "node:crypto";
 import { ErrorCode } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase } from "./support/files.ts";
 import { linkTarget } from "./support/paths.ts";
 
-/** Ids that no distribution gives out. */
+/** A uid and gid that no distribution assigns. */
 const user = "61234:61235";
 
 export const fileChanges: Case[] = [

@@ -1,3 +1,5 @@
+// Checks file versions, conditional writes (`if_version`), appends, and Edit, which replaces literal text. Concurrent
+// changes must not lose updates, and a repeated change must be applied only once.
 import { randomBytes, randomUUID } from "node:crypto";
 import type { Case, Context } from "../case.ts";
 import { crash } from "./support/crash.ts";

@@ -1,3 +1,4 @@
+// Checks Find (its order, globs, pages and permissions), its `expand` mode, and RealPath.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FileType, type FindRequestSchema, type FoundFile } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
@@ -8,7 +9,10 @@ import { relativePath } from "./support/paths.ts";
 
 type Request = Omit<MessageInitShape<typeof FindRequestSchema>, `$${string}`>;
 
-/** "a.b" sorts before "a/b" as a path, and after it in a walk. */
+/**
+ * A sample tree. "a.b" tests the order: it comes before "a/b" when whole paths are sorted, but after it in a directory
+ * walk.
+ */
 const TREE = `mkdir -p a/b .git node_modules/x empty; ln -s a link; ln -s . loop
   for f in a.b top.ts .env a/one.ts a/b/two.ts a/b/two.js .git/h.ts node_modules/x/i.ts; do printf x > $f; done`;
 const ALL = `.env .git .git/h.ts a a/b a/b/two.js a/b/two.ts a/one.ts a.b empty link loop

@@ -1,4 +1,5 @@
-// MakeDirectory, MakeSymlink, SetAttributes, Move and Remove, where a shell's commands or a library differ from the system calls.
+// Checks that MakeDirectory, MakeSymlink, SetAttributes, Move and Remove behave like their system calls. The cases aim
+// at the places where a shell command or a library function behaves differently.
 import { basename, dirname } from "node:path/posix";
 import type { Case } from "../case.ts";
 import { expectNames, fileCase } from "./support/files.ts";
@@ -34,7 +35,7 @@ export const fileMoves: Case[] = [
   }),
   fileCase("symlink-replaces", ["17.11"], async (t, files, at) => {
     await t.run('mkdir folder; : > file; ln -s "$1" link', at("folder"));
-    // `ln -sf` would put the second of these into the folder.
+    // `ln -sf` would not replace "link", but create a link inside the folder that it points to.
     const target = "./not//tidied/../";
     for (const name of ["file", "link"]) await files.makeSymlink({ path: at(name), target });
     t.equal(

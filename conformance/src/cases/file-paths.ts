@@ -1,4 +1,4 @@
-// How every call reads a path, reports a failure and describes a file.
+// Checks what all file calls have in common: how they resolve a path, report an error and describe a file.
 import { type FileInfo, FileType } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectNames, type FileClient, fileCase, joinData } from "./support/files.ts";
@@ -10,7 +10,7 @@ const data = Buffer.from("new");
 export const filePaths: Case[] = [
   fileCase("resolved-by-the-kernel", ["17.1"], async (t, files, at) => {
     await t.run('mkdir -p a/b; printf outer > file; printf inner > a/file; ln -s "$1" link', at("a/b"));
-    // Tidying these paths as text, before the kernel sees them, would give the outer file.
+    // A backend that normalises these paths as text, before the kernel sees them, would reach the outer file.
     t.like("a Read by way of a link and ..", await files.read({ path: at("link/../file") }), { data: "inner" });
     await files.write({ path: at("link/../file"), data });
     await files.makeDirectory({ path: at("link/../made") });
@@ -25,7 +25,7 @@ export const filePaths: Case[] = [
     await expectNames(t, "a", "file", "link", "relative");
   }),
   fileCase("names-are-not-interpreted", ["17.1"], async (t, files, at) => {
-    // Each pair is one name to a backend that trims, decodes, folds, normalises or expands.
+    // A backend that trims, decodes, case-folds, normalises or expands names would confuse two of these.
     const names = ["a", "a ", "%61", "A", "\u00e9", "e\u0301", "$a", "?", "\ufeffa"];
     await Promise.all(names.map((name) => files.write({ path: at(name), data: Buffer.from(name) })));
     for (const name of names)
@@ -50,7 +50,7 @@ export const filePaths: Case[] = [
   }),
   fileCase("bad-paths-in-every-call", ["17.1"], async (t, files, at) => {
     await t.run("printf old > file");
-    // Whichever part a faulty backend goes by, it stays in the case's folder.
+    // Whichever part of these paths a faulty backend uses, it stays inside the case's folder.
     const paths = {
       "a NUL": { path: at("file\0x") },
       "both forms": { path: at("file"), pathBytes: Buffer.from(at("file")) },
@@ -150,7 +150,7 @@ export const filePaths: Case[] = [
     await t.run(": > k; : > l; : > m; : > n");
     const first = await files.listDirectory({ path: t.dir, pageSize: 2 });
     await t.run(": > a; : > b");
-    // The second turn is the repeat of a call whose answer was lost.
+    // The second pass imitates a retry after a lost answer.
     for (const turn of ["the names", "the names, with the same token again"]) {
       const rest = await listAll(files, { path: t.dir, pageSize: 2, pageToken: first.nextPageToken });
       const names = [...first.entries, ...rest].map(({ name }) => name).filter((name) => name >= "k");

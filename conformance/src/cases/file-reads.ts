@@ -1,3 +1,5 @@
+// Checks Stat, ListDirectory, Read and ReadStream: ranges, message sizes, special files, and files that change while
+// they are being read.
 import { toBinary } from "@bufbuild/protobuf";
 import {
   BatchResponseSchema,
@@ -12,10 +14,10 @@ import { expectContent, fileCase, joinData } from "./support/files.ts";
 import { linkTarget, relativePath } from "./support/paths.ts";
 import { MiB } from "./support/programs.ts";
 
-/** The most that a gRPC client takes unless it is told otherwise. */
+/** The largest message that a gRPC client accepts by default. */
 const GRPC_MESSAGE_BYTES = 4 * MiB;
 
-/** Changes a file's content, and leaves its inode, size and time of modification. */
+/** Changes a file's content without changing its inode, size or modification time. */
 const IN_PLACE = "touch -r file stamp; printf X 1<> file; touch -r stamp file";
 
 export const fileReads: Case[] = [
@@ -83,7 +85,7 @@ export const fileReads: Case[] = [
       const page = await files.listDirectory({ path: t.dir, pageSize: 70, pageToken });
       t.between("the size of a page", page.entries.length, 0, 70);
       names.push(...page.entries.map(({ name }) => name));
-      // Removing what has been listed moves every later entry.
+      // Removing the listed entries shifts all later ones, so a page token that is a plain index would skip some.
       if (pageToken === "") await t.run('rm -f "$@"', ...names.filter((name) => /^\d{3}$/.test(name)));
       pageToken = page.nextPageToken;
     } while (pageToken !== "");
@@ -201,7 +203,10 @@ export const fileReads: Case[] = [
   }),
   fileCase("changed-during-a-read", ["17.6"], async (t, files, at) => {
     const size = 48 * MiB;
-    /** The stream is not read during the change, so the backend cannot have got far. */
+    /**
+     * Runs `change` after the first message of a ReadStream. The stream is stalled meanwhile, so the backend is still
+     * mid-file.
+     */
     const readDuring = async (change: string): Promise<Buffer> => {
       await t.run('rm -f file; dd if=/dev/null of=file bs=1 seek="$1" 2> /dev/null', String(size));
       const parts: Uint8Array[] = [];

@@ -1,4 +1,5 @@
-// Which two changes are the same one, alone and in a batch.
+// Checks how a backend recognises a repeated file change by its id, alone and in a Batch, and checks a Batch's order
+// and limits.
 import { randomUUID } from "node:crypto";
 import { ErrorCode } from "@guestwire/protocol";
 import type { Case } from "../case.ts";

@@ -1,4 +1,4 @@
-// What a Write does to the file that was there, and what other programs and uploads see meanwhile.
+// Checks what a Write does to the file that it replaces, and what running programs and other uploads see meanwhile.
 import { randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase, joinData } from "./support/files.ts";
@@ -116,7 +116,8 @@ export const fileReplacing: Case[] = [
     await t.run("printf old > file");
     const id = randomUUID();
     await files.write({ id, path: at("file"), data, more: true });
-    // Bytes 3 to 5 never come. Yet the pieces add up to nine bytes, and the furthest ends at nine.
+    // Bytes 3 to 5 never arrive, yet the pieces total nine bytes and the last ends at nine. Counting alone misses the
+    // gap.
     for (const offset of [6n, 6n]) await files.write({ id, offset, data, more: true });
     await t.rejects("the last piece", files.write({ id, offset: 9n }), "INVALID_STATE");
     await t.rejects(
@@ -134,13 +135,14 @@ export const fileReplacing: Case[] = [
     const { id } = first;
     await files.write(first);
     await files.write({ id, offset: 3n, data: bytes("def"), more: true });
-    // A repeat that comes this late must not begin the upload anew.
+    // A late retry of the first piece must not restart the upload.
     await files.write(first);
     await files.write({ id, offset: 6n, data: bytes("g") });
     await expectContent(t, "file", "abcdefg");
   }),
   fileCase("special-file-is-not-opened", ["17.7"], async (t, files, at) => {
-    // Opening a FIFO, even for a moment, lets the program at its other end go on.
+    // Opening a FIFO even briefly would release the writer that waits on it. So the writer's line shows that nothing
+    // opened it.
     await t.run("mkfifo fifo; (echo sent > fifo) > /dev/null 2>&1 &");
     const path = at("fifo");
     const calls = {

@@ -1,11 +1,11 @@
-// Every file call has the rights of its own `user`, and of no other call's.
+// Checks that every file call runs with the permissions of its own `user`, and never with those of another call.
 import { randomUUID } from "node:crypto";
 import type { Case, Context } from "../case.ts";
 import { fileCase, joinData } from "./support/files.ts";
 import { range } from "./support/programs.ts";
 import { account } from "./user.ts";
 
-/** Ids that no distribution gives out. */
+/** A uid and gid that no distribution assigns. */
 const user = "61234:61235";
 const data = Buffer.from("new");
 
@@ -27,7 +27,7 @@ export const fileUsers: Case[] = [
       { path: at("closed"), user },
       { path: at("closed/file"), user },
     ];
-    // Root goes first, so that whatever a backend keeps of an answer is there to be given to the wrong user.
+    // Root goes first, to catch a backend that caches an answer and serves it to another user.
     await files.read({ ...file, user: "0" });
     await files.listDirectory({ ...folder, user: "0" });
     const denied = {
@@ -67,7 +67,7 @@ export const fileUsers: Case[] = [
     await files.write({ id, path: at("upload"), data, more: true, mode: 0o6750, user });
     await files.write({ id, offset: 3n, data });
     t.equal("the owners", await t.run("stat -c %u:%g a a/b link upload"), `${user}\n`.repeat(4));
-    // Both a write and a change of owner take these bits away, so they must be set after those.
+    // Writing and changing the owner both clear the setuid and setgid bits, so the backend must set the mode last.
     t.like("the upload", (await files.stat({ path: at("upload") })).file, { uid: 61234, gid: 61235, mode: 0o6750 });
   }),
   userCase("users-at-once", ["17.13"], async (t, files, at) => {

@@ -1,3 +1,5 @@
+// Checks Write: creating and replacing files, modes and links, and uploads in several pieces. A failed or aborted
+// upload must leave the old file untouched, and no temporary file behind.
 import { randomBytes, randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase, filesOn } from "./support/files.ts";

@@ -1,3 +1,5 @@
+// Checks filters: children that are still processing the program's output when the program exits, as `tee` does in
+// `exec > >(tee log)`. The backend must wait for a filter, but not for an ordinary background job.
 import { AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { needProgram, READY, SLEEP, seq, withDeadline } from "./support/programs.ts";
@@ -8,7 +10,6 @@ import { execute, streamedWays } from "./support/ways.ts";
 /** Takes a second over the ten lines of `seq 10`, so that it is still at work long after the program's exit. */
 const SLOW_FILTER = 'while read -r line; do sleep 0.1; echo "$line"; done';
 
-/** Children that are still working through the program's output when it exits. */
 export const filters: Case[] = [
   {
     name: "children/filter-on-a-named-pipe",

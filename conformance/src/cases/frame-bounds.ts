@@ -1,4 +1,5 @@
-// Frames at the edges of what frames.proto allows.
+// Checks valid frames at the edges of what frames.proto allows: the largest sizes, numbers and credits, and unused
+// flags.
 import { randomBytes } from "node:crypto";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
@@ -71,7 +72,7 @@ export const frameBounds: Case[] = [
     caller.lastNumber = MAX_UINT32 - 1;
     const [call] = caller.prepare(opening(t, EXEC));
     const open = encode(OpenSchema, opening(t, EXEC));
-    // The rest is field 15, which Open does not have: its tag, its length in two bytes, and that many zeros.
+    // Pad the Open to its maximum with unknown field 15: a tag, a two-byte length, and that many zeros.
     const length = MAX_OPEN_BYTES - open.length - 3;
     const padding = Buffer.concat([Buffer.of(0x7a, (length & 0x7f) | 0x80, length >> 7), Buffer.alloc(length)]);
     caller.send(frame(OPEN, call.number, Buffer.concat([open, padding])));
@@ -85,7 +86,7 @@ export const frameBounds: Case[] = [
     for (const credit of [MAX_UINT32, 0]) {
       const call = await begin(t, caller, opening(t, EXEC, { credit }), requestBytes(EXEC, { ...request, id: t.id() }));
       if (credit === 0) call.grant(MAX_UINT32);
-      // No more credit is given until the answer, which takes several frames, has all come.
+      // Grant no further credit until the whole answer, which takes several frames, has arrived.
       await endOf(t, call);
       t.like("Exec", await answerOf(t, call, EXEC), [{ stdout: seq(100_000) }]);
     }

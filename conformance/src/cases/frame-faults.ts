@@ -1,4 +1,5 @@
-// Calls in frames that their caller gives up, and frames that break the rules.
+// Checks calls in frames that the caller aborts, and frames that break the rules. An incomplete request must never run,
+// and one caller's mistake must not harm other calls.
 import type { DescMessage } from "@bufbuild/protobuf";
 import { OpenSchema, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
@@ -132,7 +133,7 @@ export const frameFaults: Case[] = [
       await endOf(t, ended);
       const givenUp = caller.open(opening(t, EXEC));
       givenUp.reset();
-      // Numbers need only rise.
+      // Call numbers must increase, but may skip.
       caller.lastNumber += 2 ** 31;
       const open = caller.open(opening(t, EXEC));
       for (const { number } of [ended, givenUp]) {
@@ -215,7 +216,8 @@ export const frameFaults: Case[] = [
         const data = cut(request, MAX_PAYLOAD_BYTES).map((piece) => frame(DATA, call.number, piece));
         caller.send(open, ...data, frame(END, call.number));
         await t.within("the end of a call that ignores its credit", call.finished());
-        // Credit may have been on its way, so the call may succeed. Then no byte of it may have been dropped.
+        // More credit may already have been on its way, so the call may succeed. If it does, no byte may have been
+        // dropped.
         if (!call.ending || (await endOf(t, call)).status !== 0) return;
         const [answer] = await answerOf(t, call, EXEC);
         t.equal("the bytes that the program got", Number(Buffer.from(answer?.stdout ?? [])), stdin.length);
@@ -235,14 +237,17 @@ export const frameFaults: Case[] = [
       t.like("that call", extra, { wasReset: true, ending: undefined, receivedBytes: 0 });
       t.equal("the earlier calls that have ended", open.filter(({ lost, ending }) => lost || ending).length, 0);
       open[0]?.reset();
-      // The second takes the place of the first, which the backend's END has freed.
+      // The second call succeeds only if the backend's END freed the first call's slot.
       for (const _ of [1, 2]) await expectServing(t, caller);
       t.equal("the count of runs", await runs(t), 0);
     },
   },
 ];
 
-/** `misbehave` must run no program that counts, and must not disturb a call in frames on another connection. */
+/**
+ * Runs `misbehave` while another connection has a call open. Checks that the call is unharmed, and that no COUNT script
+ * ran.
+ */
 async function besideABystander(t: Context, misbehave: () => Promise<void>): Promise<void> {
   const caller = await connectInFrames(t);
   const bystander = await begin(t, caller, opening(t, EXEC), execBytes(t, `${GATE}; echo unharmed`));

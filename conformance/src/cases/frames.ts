@@ -1,4 +1,5 @@
-// Frames as a caller may send them. frame-faults.ts has the ones that it may not, and the calls that it gives up.
+// Checks ordinary use of frames: the offer, errors, credit, deadlines, and requests split at any byte. frame-bounds.ts
+// has the edge values, and frame-faults.ts has invalid frames and aborted calls.
 import { randomBytes } from "node:crypto";
 import { Code } from "@connectrpc/connect";
 import { ErrorCode, type Event, Status, SystemService } from "@guestwire/protocol";
@@ -35,7 +36,7 @@ export const frames: Case[] = [
     needs: NEEDS,
     async run(t) {
       const caller = await dialRaw(t);
-      // Most of these could as well be the first bytes of HTTP/2, so the backend must wait for all of them.
+      // The offer begins like ordinary HTTP/2, so the backend must not decide before it has the last byte.
       await caller.trickle(OFFER.subarray(0, -1), () => t.sleep(2));
       await t.within("the Greeting", caller.offer(OFFER.subarray(-1)));
       t.between("max_calls", caller.greeting.maxCalls, 1, Infinity);
@@ -91,7 +92,7 @@ export const frames: Case[] = [
         call: caller.open(opening(t, EXEC)),
         pieces: cut(requestBytes(EXEC, { ...t.sh("cat"), id: t.id(), stdin }), 1),
       }));
-      // The calls take turns, a byte each, with frames between them that hold nothing and have every flag set.
+      // Interleave the calls byte by byte, with empty frames in between that have every flag set.
       while (calls.some(({ pieces }) => pieces.length > 0)) {
         for (const { call, pieces } of calls) {
           await send(t, call, pieces.shift() ?? Buffer.alloc(0));

@@ -1,3 +1,5 @@
+// Checks that nothing postpones the SIGKILL at the end of a grace period. Each case keeps doing something that might
+// restart the timer until the program is gone, so a backend that restarts it never finishes.
 import { Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lookUntil } from "./support/looking.ts";
@@ -9,10 +11,6 @@ import { isFinal, recordOf, recordWhen, signal } from "./support/records.ts";
 const CHATTY = `trap "" TERM PIPE; ${READY}; while :; do echo ready; echo ready >&2; sleep 0.02; done`;
 const KILLED = { exit: signal(9) };
 
-/**
- * The SIGKILL that ends a grace. Nothing may put it off, so these cases keep doing what might, until the program is gone:
- * a backend that begins the grace again never gets there.
- */
 export const graceEnds: Case[] = [
   {
     name: "grace/not-renewed-by-cancels",
@@ -81,7 +79,7 @@ function shortGrace(t: Context): number {
   return Math.min(t.patience(700), longGrace(t));
 }
 
-/** Has a program that ignores SIGTERM cancelled or abandoned, and repeats `meddle` until its status is final. */
+/** Cancels or abandons a program that ignores SIGTERM, and repeats `meddle` until the program's status is final. */
 async function killedInSpiteOf(
   t: Context,
   what: string,

@@ -1,3 +1,5 @@
+// Checks the grace period between SIGTERM and SIGKILL: how long it lasts, what can shorten it, and what still works
+// during it.
 import { Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import {
@@ -21,7 +23,6 @@ const CANCELLED = { status: Status.CANCELLED, cause: StopCause.CANCEL };
 const CANCELLING = { status: Status.CANCELLING, cause: StopCause.CANCEL };
 const STUBBORN = `trap "" TERM; echo ready; ${READY}; exec ${SLEEP}`;
 
-/** How long a stop's grace lasts, and what may happen in it. */
 export const graces: Case[] = [
   {
     name: "grace/default",
@@ -70,7 +71,7 @@ export const graces: Case[] = [
       const byStart = await ready(t, { ...t.sh(STUBBORN), killGraceMs: longGrace(t) });
       const byCancel = await ready(t, { ...t.sh(STUBBORN), killGraceMs: 0 });
       await t.process.cancel({ id: byCancel.id, killGraceMs: longGrace(t), noWait: true });
-      // A repeat is no call to hurry.
+      // A repeated Cancel must not shorten the grace.
       for (const _ of range(1, 2)) await t.process.cancel({ id: byStart.id, noWait: true });
       await t.sleep(waitMs);
       const stillThere = { ...CANCELLING, exit: undefined };
@@ -98,7 +99,7 @@ export const graces: Case[] = [
     rules: ["6.1", "6.4", "6.6"],
     needs: ["protocol"],
     async run(t) {
-      // A caller that leaves only after the grace proves little, so the next attempt has a longer one.
+      // The caller must leave during the grace. If a slow machine makes it too late, try again with a longer grace.
       for (const ms of [500, 2000, 6000]) {
         const killGraceMs = Math.min(t.patience(ms), longGrace(t));
         const { id, record } = await ready(t, { ...t.sh(STUBBORN), killGraceMs });
@@ -222,8 +223,9 @@ function defaultGrace(t: Context): number {
 }
 
 /**
- * `stop` is to run a script and stop it with a grace of 0. The script leaves a file if it outlives SIGTERM by half of the
- * default grace. A busy backend may be that late with SIGKILL, so one attempt in three is enough.
+ * Checks that a grace of 0 means an immediate SIGKILL. `stop` must run the script and stop it with that grace. The
+ * script creates a file if it outlives SIGTERM by half the default grace. A busy backend may really be that late, so
+ * one success in three attempts passes.
  */
 async function killedWithNoGrace(t: Context, stop: (script: string) => Promise<unknown>): Promise<void> {
   const halfMs = Math.min(t.limits.killGraceMs / 2, 2000);

@@ -1,3 +1,5 @@
+// Checks how much of an attached execution's output stays readable after its owner has acknowledged it
+// (`retain_bytes`), and that a reader is told of the part that is gone.
 import { AckMode } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { flood } from "./support/flood.ts";
@@ -5,7 +7,6 @@ import { KiB, MiB } from "./support/programs.ts";
 import { follow, OWNER, type Start, start } from "./support/reader.ts";
 import { recordOf } from "./support/records.ts";
 
-/** What stays readable of an attached execution's output once its owner has acknowledged it. */
 export const history: Case[] = [
   {
     name: "history/keeps-the-newest",

@@ -1,3 +1,5 @@
+// Checks what a program inherits: its own session, only descriptors 0 to 2, blocking stdio, default signal handling,
+// and none of the backend's priority or umask changes.
 import type { Command } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
 import { fourAtATime, repeats, SLEEP } from "./support/programs.ts";
@@ -7,7 +9,6 @@ import { execute, streamedWays } from "./support/ways.ts";
 const TERMINAL = { cols: 80, rows: 24 };
 const NO_SIGNALS = /^SigBlk:\s0+\nSigIgn:\s0+\n$/;
 
-/** What a program inherits. */
 export const hygiene: Case[] = [
   {
     name: "hygiene/own-session",
@@ -57,7 +58,8 @@ export const hygiene: Case[] = [
     name: "hygiene/no-inherited-protection",
     rules: ["3.8"],
     async run(t) {
-      // A backend that was itself started at a disadvantage may have no right to lift it.
+      // Worse values than the default are allowed, because a backend that was started with them may lack the right to
+      // undo them.
       t.between("oom_score_adj", Number(await t.run("cat /proc/self/oom_score_adj")), 0, 1000);
       t.between("the nice value", Number((await t.run("cat /proc/self/stat")).split(" ")[18]), 0, 19);
     },
@@ -67,7 +69,7 @@ export const hygiene: Case[] = [
     rules: ["3.7"],
     needs: ["protocol"],
     async run(t) {
-      // Opening one again must not fail, whether it is a pipe, /dev/null or a file.
+      // Reopening /dev/stdin or /dev/stdout must work. It does for a pipe, /dev/null or a file, but not for a socket.
       const look =
         "ls /proc/$$/fd; cat /proc/$$/fdinfo/[012] | grep ^flags; (: < /dev/stdin) && echo ok >> /dev/stdout";
       for (const { what, stdout } of await inEverySetting(t, t.sh(look))) {
@@ -80,7 +82,7 @@ export const hygiene: Case[] = [
     name: "hygiene/descriptors-of-starts-at-once",
     rules: ["3.7", "3.13"],
     async run(t) {
-      // A pipe that is marked close-on-exec only after it was made can slip into a program that starts meanwhile.
+      // A pipe that is marked close-on-exec only after its creation can leak into a program that starts in between.
       await fourAtATime(repeats(t, 48), async () => {
         t.like("the open descriptors", await t.exec({ ...t.sh("ls /proc/$$/fd; :"), stdin: "x" }), {
           stdout: "0\n1\n2\n",
@@ -119,8 +121,8 @@ export const hygiene: Case[] = [
     needs: ["protocol"],
     revision: 3,
     async run(t) {
-      // A caller cannot see the umask that the backend was started with. But nobody starts one with a umask that
-      // takes rights from a file's owner, as 177 does, which is the usual one for making a socket private.
+      // The case cannot know which umask the backend was started with. But no real one masks the owner's bits, as 177
+      // does, which a backend typically sets to create a private socket and may forget to restore.
       const first = await t.run("umask");
       t.equal(`the owner's part of the umask ${first.trim()}`, Number.parseInt(first, 8) & 0o700, 0);
       await t.run("umask 027; umask 777");

@@ -1,3 +1,5 @@
+// Checks execution ids: which are valid, that similar ones stay distinct, and what uses an id up. A refused start
+// leaves its id free, while a Cancel that arrives first blocks a later start with that id.
 import { EXECUTION_ID_PATTERN, Status, StopCause } from "@guestwire/protocol";
 import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
@@ -10,7 +12,6 @@ import { OWNER, type Start } from "./support/reader.ts";
 import { code, recordOf } from "./support/records.ts";
 import { execute, waysToStart } from "./support/ways.ts";
 
-/** Which ids there are, and what uses one up. */
 export const ids: Case[] = [
   {
     name: "once/id-syntax",
@@ -67,7 +68,7 @@ export const ids: Case[] = [
           () => undefined,
           fromRpcError,
         );
-        // Other executions may have crowded its result out by now.
+        // Parallel cases may have evicted the result by now, which gives EXPIRED.
         if (error && !(error instanceof BackendError && error.code === "EXPIRED")) throw error;
       }
       t.equal("the count of runs", await runs(t), 2);
@@ -92,7 +93,7 @@ export const ids: Case[] = [
       for (const { name, run } of ways) {
         const request = { ...t.sh(COUNT), id: t.id() };
         for (const fault of faults) await t.rejects(`a refused ${name}`, run({ ...request, ...fault }));
-        // To ask about an id does not use it either.
+        // Asking about an id does not use it up either.
         for (const [method, call] of namingCalls(t, { id: request.id })) {
           await t.rejects(`${method} after a refused ${name}`, call(), "NOT_FOUND");
         }

@@ -1,3 +1,5 @@
+// Checks flow control for input: the backend announces a limit, raises it as the program reads, and makes a write
+// beyond it wait. A waiting write must not block other calls, nor be applied twice.
 import { randomBytes } from "node:crypto";
 import { type InputState, MIN_INPUT_CREDIT_BYTES, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
@@ -7,7 +9,6 @@ import { GATE, KiB, MiB, meanwhile, openGate, range, SLEEP } from "./support/pro
 import { type Reader, start } from "./support/reader.ts";
 import { recordOf, recordWhen } from "./support/records.ts";
 
-/** The limit on input, and writes that must wait for it to grow. */
 export const inputCredit: Case[] = [
   {
     name: "input/racing-repeats",
@@ -27,7 +28,8 @@ export const inputCredit: Case[] = [
     async run(t) {
       const { reader, offset } = await withNoCredit(t, `${GATE}; exec wc -c`);
       const waiting = range(1, 3).map(() => meanwhile(write(t, reader.owner, { offset, data: "abc" })));
-      // Nothing shows that a write has begun to wait. One that comes late is skipped all the same.
+      // There is no way to see that the writes are waiting, so pause. If one arrives late, it is still skipped as a
+      // repeat.
       await t.sleep(t.patience(150));
       await openGate(t);
       for (const state of await Promise.all(waiting)) t.like("the answer of each", state, { offset: offset + 3n });
@@ -137,7 +139,7 @@ export const inputCredit: Case[] = [
     needs: ["protocol"],
     async run(t) {
       const { reader, offset } = await withNoCredit(t, `${GATE}; exec wc -c`);
-      // It names no wait, and so has the default of 30 s.
+      // This write sets no `wait_ms`, so it waits for the default of 30 s.
       const waiting = meanwhile(write(t, reader.owner, { offset, data: "x", eof: true }));
       await t.sleep(100);
       await openGate(t);
@@ -166,7 +168,8 @@ export const inputCredit: Case[] = [
         },
       );
       await t.within("Cancel while a write waits", t.process.cancel({ id: reader.id }));
-      // However patient the run is, this wait must be over before the write's own.
+      // Even when scaled by patience, this wait must end before the write's own, or a write that merely timed out would
+      // pass.
       const soonMs = Math.min(10_000, (t.limits.maxWaitMs / 2) * (1000 / t.patience(1000)));
       const state = await t.within("the answer to a waiting write, once the program is gone", waiting, soonMs);
       t.like("the waiting write", state, { closed: true });

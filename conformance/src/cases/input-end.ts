@@ -1,3 +1,5 @@
+// Checks the two ways in which input stops. It is `ended` when the caller sends end-of-file, and `closed` when no
+// process is left to read it.
 import { AfterExit, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { PIECE_BYTES, useUpCredit, type Write, write } from "./support/input.ts";
@@ -6,7 +8,6 @@ import { GATE, lineIn, MiB, meanwhile, openGate, range, SLEEP } from "./support/
 import { start } from "./support/reader.ts";
 import { code, recordOf } from "./support/records.ts";
 
-/** The two ways in which input stops: its caller ends it, or nobody is left to read it and it closes. */
 export const inputEnds: Case[] = [
   {
     name: "input/after-its-end",
@@ -131,7 +132,7 @@ export const inputEnds: Case[] = [
     rules: ["9.6"],
     needs: ["protocol"],
     async run(t) {
-      // A shell gives a background job /dev/null, unless the job is handed another descriptor.
+      // A shell gives a background job /dev/null as stdin, so pass the real stdin through descriptor 3.
       const command = t.sh(`exec 3<&0; ${SLEEP} <&3 >/dev/null 2>&1 & exit 3`);
       const reader = await start(t, { ...command, openStdin: true, afterExit: AfterExit.LEAVE });
       const record = await t.within("the end, while a child holds only the input", reader.finish());

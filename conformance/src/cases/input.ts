@@ -1,3 +1,5 @@
+// Checks that input reaches a program complete and in order, and that a write repeated at the same offset is not
+// applied twice. input-credit.ts covers flow control, and input-end.ts the end of input.
 import { randomBytes } from "node:crypto";
 import type { Case } from "../case.ts";
 import { write } from "./support/input.ts";
@@ -117,7 +119,8 @@ export const input: Case[] = [
     name: "input/read-late-and-slowly",
     rules: ["9.2"],
     async run(t) {
-      // Both output pipes fill before the program reads anything, and its input is still unread when that is over.
+      // The program fills both output pipes before it reads, so a backend that writes all input before it reads output
+      // deadlocks.
       const command = t.sh("seq 30000; seq 30000 >&2; sleep 0.2; cat");
       const stdin = randomBytes(MiB / 2);
       const result = await t.exec({ ...command, stdin, maxOutputBytes: MiB });

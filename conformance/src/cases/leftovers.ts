@@ -1,3 +1,5 @@
+// Checks that finished executions leave no zombies and no open descriptors in the backend. The scripts find the backend
+// as their parent, $PPID.
 import { AfterExit } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lookUntil } from "./support/looking.ts";
@@ -5,9 +7,14 @@ import { fourAtATime, GATE, KiB, openGate, READY, repeats, SLEEP, withDeadline }
 import { start } from "./support/reader.ts";
 import { execute } from "./support/ways.ts";
 
-/** Notes the shell's pid, and the pipes on its descriptors 0 to 2. */
+/**
+ * Appends the shell's pid to the file "pids", and the names of its stdio pipes to "pipes". Descriptor 3 stands for
+ * stdout.
+ */
 const NOTE = 'echo $$ >> pids; pipes=$(for fd in 0 2 3; do readlink /proc/$$/fd/$fd; done); echo "$pipes" >> pipes';
-/** A shell may move its own stdout while it runs a command, so a copy of it is what NOTE looks at. */
+/**
+ * Runs NOTE with a copy of stdout on descriptor 3, because a shell redirects its stdout during command substitution.
+ */
 const NOTING = `exec 3>&1; ${NOTE}; exec 3>&-`;
 
 /** Prints each process of the file `pids` that is a child of the backend. */
@@ -15,7 +22,6 @@ const UNREAPED = `for pid in $(cat pids); do
   read -r _ name state parent _ 2>/dev/null < /proc/$pid/stat && [ "$parent" = $PPID ] && [ $pid != $$ ] && echo "$pid $name $state"
 done; :`;
 
-/** What executions leave behind in the backend: zombies and descriptors. */
 export const leftovers: Case[] = [
   {
     name: "hygiene/no-zombies",
@@ -25,7 +31,7 @@ export const leftovers: Case[] = [
       const script = "sleep 0.1 >/dev/null 2>&1 & echo $$ >> pids; echo $! >> pids";
       // Many more would crowd out the records of the cases that run meanwhile.
       await fourAtATime(repeats(t, Math.min(t.limits.maxFinished / 8, 200)), () => t.run(script));
-      // An orphan that went to another reaper is not the backend's to answer for.
+      // Only the backend's own children count. An orphan that another process adopted is not its responsibility.
       await nothingLeft(t, "the reaping of every program and orphan", UNREAPED);
     },
   },
@@ -75,8 +81,8 @@ export const leftovers: Case[] = [
     exclusive: true,
     timeoutMs: 60_000,
     async run(t) {
-      // The end of any program may make a backend reap. So the orphans end while no program runs, and then a single
-      // program does all the looking.
+      // A faulty backend may reap orphans only when some program ends. So the orphans end while no program runs, and
+      // then a single program does all the checking.
       const orphan =
         "(while kill -0 $$; do sleep 0.02; done; sleep 0.1; echo >> ended) >/dev/null 2>&1 & echo $! >> pids";
       const look = `cat ended | wc -l; tries=$1
@@ -120,7 +126,7 @@ export const leftovers: Case[] = [
         repeats(t, 400).flatMap(() => kinds),
         (kind) => kind(),
       );
-      // The program that counts runs while its own start is being tidied up, which moves the count by a few.
+      // The counting program's own start holds a few descriptors for a moment, so allow a small margin.
       await lookUntil(t, `a return to ${baseline} descriptors`, count, (now) => now <= baseline + 8);
     },
   },
@@ -136,7 +142,10 @@ async function nothingLeft(t: Context, what: string, script: string): Promise<vo
   );
 }
 
-/** For a script: where the backend's descriptors show. The serving process need not be the parent of programs. */
+/**
+ * The /proc folders that list the backend's descriptors. There may be two, as the serving process need not be the
+ * programs' parent.
+ */
 async function descriptorFolders(t: Context): Promise<string> {
   const serving = t.has("stats") ? (await t.system.stats({})).agent?.pid : undefined;
   return `/proc/$PPID/fd ${serving ? `/proc/${serving}/fd` : ""}`;

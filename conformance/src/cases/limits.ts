@@ -1,3 +1,5 @@
+// Checks the limits on a single request. A request exactly at a declared limit must be accepted, and one just past it
+// must be refused with the limit's name and value.
 import { type LimitName, Status } from "@guestwire/protocol";
 import { BackendError, type Need } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
@@ -8,7 +10,10 @@ import { code, recordOf, spawnOwned } from "./support/records.ts";
 import { makeCounter } from "./support/tool.ts";
 import { type ExecFields, execute, streamedWays, waysToStart } from "./support/ways.ts";
 
-/** Linux takes this much of arguments and variables in any guest, with room for those that the backend adds. */
+/**
+ * Linux accepts this many bytes of arguments and variables in any guest, leaving room for the variables that the
+ * backend adds.
+ */
 const ALWAYS_TAKEN_BYTES = 120 * KiB;
 const MAX_UINT32 = 2 ** 32 - 1;
 
@@ -18,9 +23,9 @@ interface Maximum {
   exclusive?: boolean;
   /** Which request has the field. Default: both. */
   only?: "Exec" | "Spawn";
-  /** Its fields are large, so it is sent by two ways to start, and not by all four. */
+  /** The request is large, so it is sent through only two of the four calls that start a program. */
   bulky?: boolean;
-  /** Amounts far past the limit, which look small once they are cut short or given a sign. */
+  /** Amounts far past the limit, which look small if a backend truncates them or reads them as signed. */
   far?: number[];
   /** The fields of a start that uses `amount` of the limit. */
   fields(amount: number, t: Context): Start | ExecFields;
@@ -61,7 +66,6 @@ const MAXIMA: Maximum[] = [
   },
 ];
 
-/** The limits on one request. */
 export const limits: Case[] = [
   ...MAXIMA.map(
     ({ limit, needs = "protocol", exclusive, only, bulky, far = [], fields }): Case => ({
@@ -77,7 +81,8 @@ export const limits: Case[] = [
         await makeCounter(t, "counter");
         for (const { name, run } of ways) {
           const allowed = { command: "true", ...fields(most, t) } as Start;
-          // It is the refusals that differ from one way to another, and the largest starts take long.
+          // The largest starts are slow, so only Exec tries them. Every call tries the refusals, which is where the
+          // calls differ.
           if (!bulky || name === "Exec") await accepted(t, `${name} at the limit`, run(allowed), allowed);
           for (const amount of [most + 1, ...far].filter((amount) => amount > most)) {
             if (amount > MAX_UINT32 && far.includes(MAX_UINT32)) continue;
@@ -154,7 +159,10 @@ function past(t: Context, what: string, call: Promise<unknown>, limit: LimitName
   return t.rejects(what, call, { code: "INVALID_ARGUMENT", limit: spelling(limit), limitValue: t.limits[limit] });
 }
 
-/** Linux has limits of its own on arguments and variables, which depend on the guest's stack limit. */
+/**
+ * Checks that a start succeeds. E2BIG is excused for a large one, because Linux's own limit depends on the guest's
+ * stack size.
+ */
 async function accepted(t: Context, what: string, call: Promise<unknown>, { args = [], env = {} }: Start) {
   const outcome = await call.catch(fromRpcError);
   if (!(outcome instanceof Error)) return t.like(what, outcome, { record: { status: Status.EXITED, exit: code(0) } });
@@ -167,12 +175,12 @@ async function accepted(t: Context, what: string, call: Promise<unknown>, { args
   if (!(tooMuch && total > ALWAYS_TAKEN_BYTES)) throw outcome;
 }
 
-/** As the schema spells it. */
+/** A limit's name in the schema's snake_case. */
 function spelling(limit: LimitName): string {
   return limit.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }
 
-/** Of two-byte characters, since limits count bytes. */
+/** Text of this many bytes. It uses two-byte characters, to catch a backend that counts characters. */
 function text(bytes: number): string {
   return "é".repeat(Math.floor(bytes / 2)) + "x".repeat(bytes % 2);
 }

@@ -1,5 +1,6 @@
-// HTTP servers and proxies cut calls by timers of their own: for writing an answer, for reading a request, and for
-// silence. Each kind of call here has a connection to itself, so that no other's traffic keeps it alive.
+// Checks that long calls are not cut off. HTTP servers and proxies have their own timeouts for writing an answer, for
+// reading a request, and for silence. The calls use separate connections, so that other traffic does not keep them
+// alive.
 import { Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { attach, start, starting } from "./support/reader.ts";
@@ -13,7 +14,7 @@ const LONG_SECONDS = 130;
 interface Kind {
   name: string;
   needs: "protocol" | "exec" | "attach";
-  /** Why it cannot be tried, though the backend declares what it needs. */
+  /** Returns why this kind of call cannot be tried even though the backend declares `needs`, or false if it can. */
   obstacle?(t: Context, seconds: number): string | false;
   run(t: Context, seconds: number): Promise<void>;
 }

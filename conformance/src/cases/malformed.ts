@@ -1,3 +1,4 @@
+// Checks that a caller who sends malformed or unfinished bytes harms no other caller, and starts no program.
 import { randomBytes } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { create } from "@bufbuild/protobuf";
@@ -12,12 +13,14 @@ import { code } from "./support/records.ts";
 import { execute } from "./support/ways.ts";
 
 const PREFACE = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/** To HTTP/2 the zeros are DATA on stream 0: a frame of an unknown type would not do, as a proxy may skip it. */
+/**
+ * Invalid bytes. HTTP/2 reads the zeros as DATA on stream 0, which is an error. An unknown frame type would not do, as
+ * a proxy may skip it.
+ */
 const NONSENSE = Buffer.concat([Buffer.alloc(9), Buffer.alloc(256, 0xff), Buffer.from("\r\n\r\n")]);
-/** An `args` that claims 127 bytes, at the very end of its message. All that comes before it is a sound start. */
+/** An `args` field that claims 127 bytes, at the very end of its message. Everything before it is a valid start. */
 const CUT_SHORT = [{ no: 2, wireType: WireType.LengthDelimited, data: Uint8Array.of(127) }];
 
-/** A caller that gets the wire wrong harms nobody else. */
 export const malformed: Case[] = [
   {
     name: "wire/malformed-bytes",
@@ -26,7 +29,7 @@ export const malformed: Case[] = [
     async run(t) {
       const bystander = meanwhile(execute(t, t.sh(`echo yes > began; ${GATE}; echo unharmed`)));
       await lineIn(t, "began");
-      // Each has a new connection, since the last may have lost its own.
+      // Each call gets a new connection, because the backend may have closed the previous one.
       const client = () => t.connect({ wire: { encoding: "binary" } }).process;
       const exec = Object.assign(create(ExecRequestSchema, t.sh(COUNT)), { $unknown: CUT_SHORT });
       await t.rejects("an Exec that is cut short", client().exec(exec));
@@ -81,7 +84,7 @@ export const malformed: Case[] = [
         const stalled = relay.at({ direction: "up", bytes: 10_000 }, "stall");
         meanwhile(send(process));
         await t.within(`the first part of the ${name} passing the relay`, stalled);
-        // The first of these may overtake the unfinished request inside the backend.
+        // Run several commands, because the first may overtake the unfinished request inside the backend.
         for (const _ of range(1, 3))
           await t.within(`an answer while another caller's ${name} is half sent`, t.run(":"));
         relay.cut();

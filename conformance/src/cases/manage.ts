@@ -1,3 +1,5 @@
+// Checks Restored and SetDefaults. Both change the whole backend, so the cases are exclusive, and each undoes its
+// changes afterwards. Only a renewed instance id cannot be undone.
 import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
@@ -14,7 +16,6 @@ import { account } from "./user.ts";
 
 const [A, B] = ["GUESTWIRE_CONFORMANCE_A", "GUESTWIRE_CONFORMANCE_B"];
 
-/** These change the whole backend, and each puts back what it can: all but the instance id. */
 export const manage: Case[] = [
   {
     name: "restored/renews-the-instance",
@@ -56,7 +57,8 @@ export const manage: Case[] = [
       const env = { [A]: "1" };
       t.defer(() => restoreDefaults(t));
       const workspace = relativePath(t, "workspace");
-      // A token that was set by mistake must not lock the user out. One that the backend did not have cannot be taken away.
+      // A faulty backend may apply the token of a refused request, so put the old token back afterwards. A token cannot
+      // be removed, so none is sent to a backend that has none.
       const token = t.token === undefined ? undefined : randomUUID();
       if (token)
         t.defer(() =>
@@ -177,7 +179,7 @@ export const manage: Case[] = [
     async run(t) {
       const { name, uid } = await account(t);
       t.defer(() => restoreDefaults(t));
-      // A backend may give its workspace to the default user, and that must not be the real one.
+      // A backend may give its workspace to the default user, so switch to a scratch workspace first.
       await useWorkspace(t, `${t.dir}/workspace`);
       t.like("the answer", await t.system.setDefaults({ user: name }), { defaults: { user: name } });
       const id = { command: "id", args: ["-u"], cwd: "/" };

@@ -1,4 +1,5 @@
-// When an execution takes a name, and when it gives it up.
+// Checks when an execution takes a name and when it frees it. An execution holds its name for as long as it is active,
+// and only one execution can hold a name at a time.
 import { randomBytes, randomUUID } from "node:crypto";
 import { AfterExit, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";

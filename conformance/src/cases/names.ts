@@ -1,3 +1,5 @@
+// Checks the basics of execution names: their syntax, their reuse after an execution has ended, and looking one up with
+// Get. name-holders.ts has the edge cases.
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";

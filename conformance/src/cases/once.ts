@@ -1,3 +1,5 @@
+// Checks that a start is idempotent. A caller that has lost an answer sends the same start again with the same id. The
+// backend must join it to the first run or repeat the first answer, and never run the program twice.
 import { Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { sharesItsBackend } from "./support/connections.ts";
@@ -20,7 +22,6 @@ import { code, finalRecord, signal } from "./support/records.ts";
 import { makeCounter } from "./support/tool.ts";
 import { type ExecFields, execute, waysToStart } from "./support/ways.ts";
 
-/** A start that is sent again, as a caller must when it has lost the answer. */
 export const once: Case[] = [
   {
     name: "once/repeated-exec",
@@ -98,7 +99,7 @@ export const once: Case[] = [
       firsts.push(await answered(flood, { cause: StopCause.OUTPUT_LIMIT }));
       const slow = t.sh(`${talk}; ${READY}; ${SLEEP}`);
       firsts.push(await withDeadline(t, (timeoutMs) => answered({ ...slow, timeoutMs }, { status: Status.TIMED_OUT })));
-      // These would overwrite a result whose buffers the backend has put back in a pool.
+      // If the backend has returned a stored result's buffers to a pool, these commands overwrite them.
       await fourAtATime(range(1, 8), () => t.run("seq 2000; seq 2000 >&2"));
       for (const { request, stdout, stderr, record } of firsts) {
         const { status, cause, exit, pid, finishedAt, truncated } = record;
@@ -139,7 +140,7 @@ export const once: Case[] = [
       meanwhile(t.process.exec(request, { signal: first.signal }));
       await lineIn(t, "began");
       meanwhile(t.process.exec(request, { signal: second.signal }));
-      // The first start's deadline and output limit stand.
+      // The repeat's own deadline and output limit must be ignored in favour of the first start's.
       const third = meanwhile(execute(t, { ...request, timeoutMs: 1, maxOutputBytes: 1n }));
       await t.run("sleep 0.1");
       first.abort();
@@ -158,7 +159,7 @@ export const once: Case[] = [
     async run(t) {
       const rounds = 8;
       for (let round = 0; round < rounds; round++) {
-        // With much input, the gap between looking for an id and taking it is wide.
+        // A large input widens the window between looking an id up and reserving it.
         const request = { ...t.sh(`${COUNT}; echo $$`), id: t.id(), stdin: Buffer.alloc(100_000) };
         const outputs = await Promise.all(range(1, 6).map(async () => String((await execute(t, request)).stdout)));
         t.equal("the different answers to six Execs at once", new Set(outputs).size, 1);

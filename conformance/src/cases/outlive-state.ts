@@ -1,4 +1,5 @@
-// What a new serving process must know of the last one's executions. A death takes time, so each case checks much across one.
+// Checks that a new serving process knows everything about its predecessor's executions. Replacing the process is slow,
+// so each case sets up several subjects, kills the process once, and then checks them all.
 import { AckMode, AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { crash, outliveCase, repeated } from "./support/crash.ts";
@@ -13,7 +14,7 @@ type Subject = (t: Context) => Promise<() => Promise<void>>;
 /** Blocks a script until the serving process has been replaced. */
 const UNTIL_REPLACED = "until [ -e replaced ]; do sleep 0.05; done";
 
-const acrossOneDeath = (subjects: Subject[]) => async (t: Context) => {
+const acrossOneCrash = (subjects: Subject[]) => async (t: Context) => {
   const checks = [];
   for (const subject of subjects) checks.push(await subject(t));
   await crash(t);
@@ -115,11 +116,11 @@ const ignoringTerm: Subject = async (t) => {
 };
 
 export const outliveState: Case[] = [
-  outliveCase("ids-and-results", ["20.2", "20.3"], acrossOneDeath([usedIds, listed, waitingExec]), ["records"]),
+  outliveCase("ids-and-results", ["20.2", "20.3"], acrossOneCrash([usedIds, listed, waitingExec]), ["records"]),
   outliveCase(
     "what-each-start-asked-for",
     ["20.3", "20.5", "20.7"],
-    acrossOneDeath([halfAcknowledged, detached, killingItsChildren, ignoringTerm]),
+    acrossOneCrash([halfAcknowledged, detached, killingItsChildren, ignoringTerm]),
     ["detach"],
   ),
 ];

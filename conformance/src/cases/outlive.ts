@@ -1,3 +1,5 @@
+// Checks the "outlive" capability: programs, output, input, deadlines and records all survive the death of the
+// backend's serving process. Each case kills that process with `crash`, so each runs alone.
 import { randomUUID } from "node:crypto";
 import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import { BackendError } from "../backend/backend.ts";
@@ -261,7 +263,7 @@ export const outlive: Case[] = [
   ),
 ];
 
-/** The owner's next stream, from where its last one was cut. */
+/** Resumes the owner's stream from the cursor at which its last stream was cut. */
 function resumed(t: Context, { id, cursor }: Reader): Promise<Reader> {
   return follow(t, id, { ...MANUAL, ownerKey: OWNER, ownerEpoch: 1, cursor, instanceId: t.info.instanceId });
 }

@@ -1,3 +1,5 @@
+// Checks output in harder situations than output.ts: both streams at once, several readers, readers that start at any
+// cursor, and heartbeats on a silent stream.
 import { AfterExit } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { write } from "./support/input.ts";
@@ -5,7 +7,6 @@ import { ALL_BYTES, GATE, KiB, lineIn, meanwhile, openGate, range, SLEEP, seq } 
 import { follow, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordWhen, spawnOwned } from "./support/records.ts";
 
-/** Output holds up on both of its streams, for every kind of reader, and at every moment. */
 export const outputStreams: Case[] = [
   {
     name: "output/every-byte-value-streamed",
@@ -107,7 +108,7 @@ export const outputStreams: Case[] = [
       await afterTheExit.until("the exit event, for a stream that began after it", () => afterTheExit.exit);
       await openGate(t);
       await finalRecord(t, id);
-      // A reader checks for itself that the exit comes at its place among the output.
+      // The Reader itself checks that the exit event comes at the right place in the output.
       for (const cursor of [0, 6, 7, 8, 12]) {
         const reader = await follow(t, id, { cursor: BigInt(cursor) });
         await reader.finish();
@@ -208,7 +209,7 @@ async function heartbeats(t: Context, count: number): Promise<void> {
     "an owner that keeps making other calls": called,
     "an observer of that owner's execution": await follow(t, called.id),
   };
-  // Where they come often, a second one costs little.
+  // If heartbeats are frequent, waiting for a second one costs little.
   const wanted = Math.max(count, heartbeatMs <= 2000 ? 2 : 1);
   const ms = wanted * heartbeatMs + 5000;
   const heard = Promise.all(
@@ -216,7 +217,7 @@ async function heartbeats(t: Context, count: number): Promise<void> {
       reader.until(`heartbeat number ${wanted} for ${who}`, () => reader.heartbeats >= wanted, ms),
     ),
   );
-  // None of these calls makes an event, so none may put a heartbeat off.
+  // None of these calls produces an event on the stream, so none may delay a heartbeat.
   while (!(await Promise.race([heard, t.sleep(heartbeatMs / 10)]))) {
     await t.process.ack(called.owner);
     await t.process.get({ id: called.id });

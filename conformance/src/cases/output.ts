@@ -1,3 +1,5 @@
+// Checks the basics of output: every byte arrives unchanged, in order, on the right stream, and while the program still
+// runs.
 import { randomBytes } from "node:crypto";
 import type { Case } from "../case.ts";
 import { ALL_BYTES, GATE, KiB, MiB, openGate, SLEEP, seq } from "./support/programs.ts";
@@ -38,6 +40,7 @@ export const output: Case[] = [
     },
   },
   {
+    // The two writes split one UTF-8 character. A backend that decodes each read as text corrupts it.
     name: "output/split-character",
     rules: ["8.1"],
     async run(t) {
@@ -89,6 +92,7 @@ export const output: Case[] = [
     },
   },
   {
+    // A backend that reads stdout to its end before it reads stderr deadlocks here.
     name: "output/stderr-fills-first",
     rules: ["8.2"],
     async run(t) {

@@ -1,3 +1,4 @@
+// Checks exactly when an Exec is stopped for exceeding `max_output_bytes`, and what its answer then says.
 import { AfterExit, type ExecResponse, Overflow, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { IDLE, longGrace, MiB, READY, range, SLEEP, seq } from "./support/programs.ts";
@@ -6,7 +7,7 @@ import { code } from "./support/records.ts";
 const STOPPED = { status: Status.CANCELLED, cause: StopCause.OUTPUT_LIMIT };
 const WHOLE = { stdoutCut: undefined, stderrCut: undefined };
 
-/** Exits at once, and leaves a child that prints 20 bytes when it has seen that. */
+/** A script that exits at once, leaving a child that prints 20 bytes just after that exit. */
 const PRINT_AFTER_THE_EXIT = `(while grep -qs '^State:.[^ZX]' /proc/$$/status; do :; done; sleep 0.02; printf %20s x) &`;
 const CUT_AFTER_THE_EXIT = {
   stdout: { length: 10 },
@@ -14,7 +15,6 @@ const CUT_AFTER_THE_EXIT = {
   record: { ...STOPPED, exit: code(0), succeeded: false },
 };
 
-/** When exactly an Exec is stopped for its output, and what its answer then says. */
 export const overflowStops: Case[] = [
   {
     name: "overflow/on-stderr",
@@ -99,7 +99,7 @@ export const overflowStops: Case[] = [
     rules: ["8.13"],
     needs: ["protocol"],
     async run(t) {
-      // By default a backend need not wait for the child's output. But if it takes that, the limit applies.
+      // Under LEAVE a backend need not wait for the child's output. But if it does read that output, the limit applies.
       for (const _ of range(1, 5)) {
         const answer = await t.process.exec({ ...t.sh(PRINT_AFTER_THE_EXIT), id: t.id(), maxOutputBytes: 10n });
         if (answer.stdout.length > 0) return t.like("the answer", answer, CUT_AFTER_THE_EXIT);
@@ -126,7 +126,7 @@ export const overflowStops: Case[] = [
     needs: ["protocol"],
     async run(t) {
       const command = t.sh(`trap "" TERM PIPE; printf %20s x; exec ${SLEEP}`);
-      // A deadline that comes before the overflow proves nothing, and the next attempt has a later one.
+      // The overflow must come before the deadline. If a slow machine makes it late, try again with a later deadline.
       for (const timeoutMs of [300, 1200, 5000].map(t.patience)) {
         const killGraceMs = Math.min(timeoutMs + 200, longGrace(t));
         const { record } = await t.process.exec({
@@ -147,7 +147,8 @@ export const overflowStops: Case[] = [
     needs: ["protocol"],
     revision: 3,
     async run(t) {
-      // It ignores SIGTERM and prints less than a pipe holds, so it prints all of this whenever the stop begins.
+      // The program ignores SIGTERM and prints less than a pipe holds, so it prints everything no matter when the stop
+      // begins.
       const command = t.sh('trap "" TERM; printf %3000s x; printf %2000s y >&2');
       const exec = (maxOutputBytes: bigint) => t.process.exec({ ...command, id: t.id(), maxOutputBytes });
       t.like("with no overflow", await exec(5000n), { ...WHOLE, record: { outputBytes: 5000n, truncated: false } });

@@ -1,3 +1,5 @@
+// Checks an Exec whose output exceeds `max_output_bytes`. By default the backend stops the program. With
+// OVERFLOW_TRUNCATE it lets the program finish, keeps the head and tail of each stream, and says what it cut.
 import { type Cut, Overflow, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lineIn, seq } from "./support/programs.ts";
@@ -5,7 +7,6 @@ import { code } from "./support/records.ts";
 
 const STOPPED = { status: Status.CANCELLED, cause: StopCause.OUTPUT_LIMIT };
 
-/** An Exec with more output than it has room for. */
 export const overflow: Case[] = [
   {
     name: "overflow/at-the-limit-and-past-it",

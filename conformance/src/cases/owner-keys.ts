@@ -1,3 +1,5 @@
+// Checks how a backend identifies an execution's owner by its key and epoch, and that a refused call from anyone else
+// changes nothing.
 import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { write } from "./support/input.ts";
@@ -8,7 +10,6 @@ import { code, finalRecord, recordOf, signal, spawnOwned } from "./support/recor
 
 const MANUAL = { ackMode: AckMode.MANUAL };
 
-/** Who counts as the owner, and what a call by anybody else leaves untouched. */
 export const ownerKeys: Case[] = [
   {
     name: "owner/keys-that-look-alike",

@@ -1,3 +1,6 @@
+// Checks ownership. Only an execution's owner may write its input and acknowledge its output. Ownership changes by a
+// takeover, a detach or an adoption. Each change raises the owner epoch, so that a delayed call from an earlier owner
+// is refused.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { PIECE_BYTES, useUpCredit, write } from "./support/input.ts";
@@ -130,9 +133,9 @@ export const owners: Case[] = [
       const { offset: full } = await useUpCredit(t, owner);
       const data = Buffer.alloc(PIECE_BYTES);
       const waiting = write(t, owner, { offset: full, data, eof: true, waitMs: t.limits.maxWaitMs });
-      // It may be refused, or answer with what it had written by then.
+      // The waiting write may be refused, or may answer with what it had written before the takeover.
       const settled = Promise.allSettled([waiting]);
-      // Nothing shows that a write has begun to wait. One that comes late is refused all the same.
+      // There is no way to see that the write is waiting, so pause. If it arrives late, it is still refused.
       await t.sleep(t.patience(150));
       const next = await follow(t, id, { ownerKey: NEXT, takeover: true });
       await openGate(t);

@@ -1,3 +1,5 @@
+// Checks which calls count as the owner's presence, and so keep an execution from being abandoned. The owner's open
+// streams, waiting calls, Acks and writes count. Calls by anyone else do not.
 import { randomUUID } from "node:crypto";
 import { Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
@@ -12,7 +14,6 @@ const ABANDONED = { status: Status.CANCELLED, cause: StopCause.ABANDONED };
 const RUNNING = { status: Status.RUNNING };
 const EXITED = { status: Status.EXITED, cause: StopCause.UNSPECIFIED };
 
-/** Which calls show that an owner is still there, and which do not. */
 export const presence: Case[] = [
   {
     name: "abandon/exec-when-its-caller-leaves",
@@ -116,7 +117,7 @@ export const presence: Case[] = [
       await t.run(":");
       reader.close();
       const early = await Promise.race([waiting, t.sleep(abandonAfterMs + 200)]);
-      // A write that found some more credit has answered, and no longer stands for its owner.
+      // If the write got more credit it has returned, and the owner is then rightly absent.
       if (early && !early.closed) return;
       t.like("the record while the owner's write waits", await recordOf(t, reader.id), RUNNING);
     },
@@ -209,7 +210,7 @@ interface ExecFields {
 async function leaveExec(t: Context, fields: ExecFields): Promise<{ pid: string; leftAt: number }> {
   const file = `pid-${randomUUID()}`;
   const leave = new AbortController();
-  // The default deadline can pass within a slow guest's waits, and would stop the program in place of the abandonment.
+  // On a slow guest the default deadline could pass first, and stop the program before the abandonment does.
   const request = { ...t.sh(`echo $$ > ${file}; exec ${SLEEP}`), timeoutMs: t.limits.maxTimeoutMs, ...fields };
   meanwhile(t.process.exec(request, { signal: leave.signal }));
   const pid = await lineIn(t, file);
@@ -218,7 +219,10 @@ async function leaveExec(t: Context, fields: ExecFields): Promise<{ pid: string;
   return { pid, leftAt };
 }
 
-/** Makes short calls as the owner for longer than it may be away, and then none. */
+/**
+ * Checks that repeated short calls by the owner prevent abandonment, and that the execution is abandoned once they
+ * stop.
+ */
 async function keptBy(t: Context, name: string, call: (owner: Caller) => Promise<unknown>): Promise<void> {
   // On a busy machine two calls can be too far apart. Such an attempt proves nothing, and the next allows more time.
   for (const abandonAfterMs of [400, 1600, 5000].map(t.patience)) {

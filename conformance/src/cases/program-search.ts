@@ -1,3 +1,5 @@
+// Checks how a backend finds the file for a `command`. It must search as execvp does, using the request's own PATH and
+// `cwd`. Few standard libraries do that by default.
 import type { Case } from "../case.ts";
 import { TOOL } from "./support/tool.ts";
 import { waysToStart } from "./support/ways.ts";
@@ -7,7 +9,6 @@ const PROGRAMS = `for path; do
   mkdir -p "$(dirname "$path")"; printf '#!/bin/sh\\necho %s\\n' "$path" > "$path"; chmod 755 "$path"
 done`;
 
-/** Which file a `command` means. Few standard libraries look for it as execvp does. */
 export const programSearch: Case[] = [
   {
     name: "start/awkward-program-name",
@@ -119,7 +120,8 @@ export const programSearch: Case[] = [
     rules: ["3.3", "3.2"],
     needs: ["protocol"],
     async run(t) {
-      // Each name exists in one place only, so a backend fails if it tidies the path even just to check it.
+      // Each name exists in one place only, so a backend fails even if it normalises the path only to check that it
+      // exists.
       await t.run(`${PROGRAMS}; mkdir a/b; ln -s a/b link`, "outer", "a/inner");
       const spellings = (folder: string, name: string) => [
         { command: `${folder}/${name}`, cwd: t.dir },

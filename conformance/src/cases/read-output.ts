@@ -1,3 +1,5 @@
+// Checks ReadOutput, the unary call that reads a log without a stream. With the owner's key it acknowledges everything
+// before its cursor, and without the key it acknowledges nothing.
 import { OutputStream, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { flood, PIPE_BYTES } from "./support/flood.ts";

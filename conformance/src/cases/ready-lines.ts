@@ -1,4 +1,4 @@
-// What WaitUntilReady takes for a line, and where its search begins.
+// Checks how WaitUntilReady splits output into lines, which patterns it accepts, and where its search resumes.
 import type { Case } from "../case.ts";
 import { GATE, KiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";
 import { NEVER, pattern, printed, readyCase, text, wait } from "./support/ready.ts";
@@ -49,7 +49,7 @@ export const readyLines: Case[] = [
   }),
   readyCase("the-longest-text", ["27.7", "27.3"], async (t) => {
     const longest = `<${"y".repeat(1022)}>`;
-    // Wherever a backend cuts a long line, one of these lies across a cut.
+    // Wherever a backend splits a long line, one of these texts spans the split.
     const signs = [..."abcdefghijklmnopq"].map((letter) => longest.replace("y", letter));
     const id = await spawnDetached(t, t.sh('printf "%0500d%s\\n" 0 "$1"', signs.join("")));
     for (const sign of signs) t.like(`the text ${sign.slice(0, 3)}…`, await wait(t, id, text(sign)), { ready: true });

@@ -1,4 +1,5 @@
-// When a WaitUntilReady is over, and what it leaves alone.
+// Checks when WaitUntilReady returns: at its time limit, or once the awaited sign can no longer appear. Waiting must
+// not affect the execution or other callers.
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { GATE, IDLE, lineIn, meanwhile, openGate, SLEEP } from "./support/programs.ts";

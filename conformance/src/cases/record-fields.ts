@@ -1,3 +1,5 @@
+// Checks the fields of an execution's record: its command, times, CPU usage and `succeeded`, and that a final record
+// never changes.
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { AfterExit, type Execution, Status, StopCause } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
@@ -15,7 +17,6 @@ done`;
 /** Exits with code 0 when it is stopped. */
 const OBLIGING = `trap 'exit 0' TERM; ${READY}; echo up; ${IDLE}`;
 
-/** What a record says about its execution. */
 export const recordFields: Case[] = [
   {
     name: "exit/record",
@@ -53,7 +54,7 @@ export const recordFields: Case[] = [
         t.between(`user_cpu_ms, after ${who} has used 100 ms`, userCpuMs, 70, wallMs * 2 + 50);
         t.between(`system_cpu_ms, after ${who} has used 100 ms`, systemCpuMs, 0, wallMs * 2 + 50);
       }
-      // The time of earlier programs does not count, and nor does sleep.
+      // Neither earlier programs' CPU time nor time spent asleep may be counted.
       const { userCpuMs, systemCpuMs, wallMs } = timesOf(
         t,
         (await execute(t, { command: "sleep", args: ["0.3"] })).record,

@@ -1,3 +1,4 @@
+// Checks the calls of the "records" capability: List with its filters and pages, Wait, and Release.
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { GATE, gone, lineIn, longGrace, meanwhile, openGate, range, SLEEP } from "./support/programs.ts";
@@ -46,7 +47,7 @@ export const records: Case[] = [
         const page = await t.process.list({ labels, pageSize: 3, pageToken });
         t.between("the size of a page", page.records.length, 0, 3);
         listed.push(...page.records.map(({ id }) => id));
-        // A token that counts records, or needs its last one, goes wrong here.
+        // Releasing the listed records breaks a page token that is an index, or that needs its last record to exist.
         for (const { id } of page.records) if (ids.includes(id)) await t.process.release({ id });
         pageToken = page.nextPageToken;
       } while (pageToken && listed.length <= ids.length);

@@ -1,3 +1,5 @@
+// Checks what a backend must remember for a caller that retries late: used ids, and endings that may not have reached
+// their caller. Most cases first run enough other commands to evict every record that the backend is free to drop.
 import { type SignalResponse, Status } from "@guestwire/protocol";
 import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
@@ -12,7 +14,6 @@ import { code, finalRecord, recordOf, spawnDetached } from "./support/records.ts
 import { makeCounter } from "./support/tool.ts";
 import { execute } from "./support/ways.ts";
 
-/** What a backend must keep, so that a caller who comes back late is told the truth. */
 export const remembering: Case[] = [
   {
     name: "remembering/chosen-id",
@@ -93,7 +94,8 @@ export const remembering: Case[] = [
         Spawn: (client, id) => client.spawn({ ...missing, id, ownerKey: OWNER }),
         Stream: (client, id) => start(t, { ...missing, id }, {}, client),
       };
-      // Each has its own connection, since a later call on one may be taken for a sign that the failure has arrived.
+      // Each start has its own connection, because a backend may take a later call on a connection as proof that the
+      // failure arrived.
       const starts = Object.entries(senders).map(([name, send]) => {
         return { name, send, id: t.id(), connection: t.connect({ target: relay.target }) };
       });
@@ -164,7 +166,7 @@ export const remembering: Case[] = [
       await fourAtATime(range(1, 100), (number) => resume(`other-${number}`));
       await openGate(t);
       await reader.finish();
-      // A second signal could not be delivered now.
+      // The program has exited, so `delivered: true` can only be the remembered answer.
       t.like("the first Signal, repeated after the exit", await resume("first"), { delivered: true });
     },
   },
@@ -194,7 +196,10 @@ export const remembering: Case[] = [
   },
 ];
 
-/** Starts of each kind of id, crowded out of the backend's records, and repeated after `waitMs`. */
+/**
+ * Makes starts with each kind of id, evicts their records, and checks that repeating them after `waitMs` runs nothing
+ * again.
+ */
 async function repeatLate(t: Context, waitMs: number): Promise<void> {
   const { idMemoryMs } = needSmallRecordLimit(t);
   const chosen = { ...t.sh(COUNT), id: t.id() };
@@ -206,11 +211,11 @@ async function repeatLate(t: Context, waitMs: number): Promise<void> {
   await t.rejects("a missing program", execute(t, failed), "START_FAILED");
   await makeCounter(t, "late");
 
-  // A backend may keep its used ids in a table that is bounded as its records are.
+  // Overflow twice, to catch a backend whose table of used ids is as small as its table of records.
   for (const _ of range(1, 2)) await overflowRecords(t);
   if (waitMs > 0) await t.sleep(waitMs).then(() => overflowRecords(t));
-  const withTimeout = performance.now() - began < idMemoryMs / 2 ? [generated, unnamed] : [];
-  for (const request of [chosen, failed, ...withTimeout, { ...chosen, ...t.sh(COUNT, "another") }]) {
+  const withinIdMemory = performance.now() - began < idMemoryMs / 2 ? [generated, unnamed] : [];
+  for (const request of [chosen, failed, ...withinIdMemory, { ...chosen, ...t.sh(COUNT, "another") }]) {
     // A backend that still has the record may answer from it.
     const error = await execute(t, request).then(() => undefined, fromRpcError);
     const code = error instanceof BackendError ? error.code : error;

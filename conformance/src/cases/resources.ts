@@ -1,3 +1,5 @@
+// Checks resource limits: rlimits, memory, process count and CPU. Every program here limits its own usage, so a backend
+// that ignores a limit does the guest no harm.
 import { AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { COUNT, MiB, runs, SLEEP } from "./support/programs.ts";
@@ -22,7 +24,6 @@ const RLIMITS: Record<string, [row: string, value: number]> = {
   stack: ["stack size", 4 * MiB],
 };
 
-/** Limits on what a tree may use. Each program here is bounded by itself, so a limit that is ignored harms nothing. */
 export const resources: Case[] = [
   {
     name: "resources/never-ignored",
@@ -63,7 +64,7 @@ export const resources: Case[] = [
     needs: ["limits.rlimits", "exec"],
     async run(t) {
       const before = rlimitsIn(await t.run("cat /proc/self/limits"));
-      // No two are alike, some need more than 32 bits, and none is above what the guest allows.
+      // The values all differ, some need more than 32 bits, and none exceeds what the guest allows.
       const asked = Object.entries(RLIMITS).map(([name, [row, value]]) => {
         const hard = Math.min(value, before[row]?.[1] ?? 0);
         return { name, row, soft: Math.max(hard - 1, 0), hard };

@@ -1,3 +1,5 @@
+// Checks the "resume" capability: an execution survives a lost connection, and its owner continues from a cursor or
+// offset with no byte lost or repeated. The last two cases check the output that is kept for later readers.
 import { randomBytes } from "node:crypto";
 import { ConnectError } from "@connectrpc/connect";
 import { AckMode, Status } from "@guestwire/protocol";
@@ -148,7 +150,7 @@ export const resume: Case[] = [
   },
 ];
 
-/** Starts a program that prints `a` and, past its gate, `b`, and reads `a` through a relay. */
+/** Starts a program that prints `a`, waits at GATE, and then prints `b`. Reads the `a` through a relay. */
 async function untilA(t: Context): Promise<{ relay: Relay; first: Reader }> {
   const relay = await t.relay();
   const command = { ...t.sh(`echo a; ${GATE}; echo b; exit 4`), retainBytes: 0n };
@@ -162,7 +164,10 @@ async function expectB(t: Context, reader: Reader): Promise<void> {
   t.bytes("the resumed output", reader.stdout, "b\n");
 }
 
-/** Excuses a call that the relay broke. An error with a typed detail is the backend's own answer, and stands. */
+/**
+ * Swallows an error that the relay's cut caused. An error with a typed detail is the backend's own answer, and is
+ * rethrown.
+ */
 function ifCut(relay: Relay): (error: unknown) => undefined {
   return (error) => {
     if (relay.faults === 0 || !(error instanceof ConnectError) || error.details.length > 0) throw error;

@@ -1,4 +1,5 @@
-// Which connections belong to which listener, and how long a listener and its address last.
+// Checks the listeners of reverse tunnels: which connections belong to which listener, and how long a listener and its
+// address last.
 import { randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { joinData } from "./support/files.ts";
@@ -35,7 +36,7 @@ export const reverseListeners: Case[] = [
   reverseCase("half-of-a-port-in-use", ["23.1"], async (t) => {
     const port = await startPerlServer(t, (await hasIpv6(t)) ? "::1" : "127.0.0.1", 'print $peer "the server"');
     await t.rejects("a port that a server has on one address only", listen(t, onPort(port)), IN_USE);
-    // A listener that was left on 127.0.0.1 would get this connection.
+    // If the failed Listen had left a socket bound to 127.0.0.1, that socket would get this connection.
     t.bytes("who answers there", await t.within("an answer", joinData(dial(t, { port, eof: true }))), "the server");
   }),
   reverseCase("each-its-own", ["23.3", "23.6"], async (t) => {
@@ -136,7 +137,7 @@ export const reverseListeners: Case[] = [
     async run(t) {
       const { silenceMs } = t.limits;
       if (silenceMs > 120_000) t.unsupported(`silence_ms is ${silenceMs}, and the suite waits two minutes at most`);
-      const [attended, left] = [await listen(t, onPort(0)), await listen(t, onPort(0), t.connect())];
+      const [kept, left] = [await listen(t, onPort(0)), await listen(t, onPort(0), t.connect())];
       left.cut();
       await t.sleep(silenceMs / 2);
       const waiting = await connected(t, { port: left.port });
@@ -145,8 +146,8 @@ export const reverseListeners: Case[] = [
         t.within("the listener's end", joinData(waiting), silenceMs + 10_000),
       );
       await t.rejects("a new connection", dial(t, { port: left.port }).next(), REFUSED);
-      await connected(t, { port: attended.port });
-      await t.within("an announcement by a listener that kept its call", attended.announced());
+      await connected(t, { port: kept.port });
+      await t.within("an announcement by a listener that kept its call", kept.announced());
     },
   },
   {

@@ -1,4 +1,6 @@
-// A Dial to the listener's own address plays the program in the guest, so these cases need none.
+// Checks reverse tunnels: Listen opens a port or socket in the guest and announces each connection, and Dial with
+// `accept` takes that connection. The cases need no program in the guest, because an ordinary Dial to the listener
+// plays that part.
 import { randomBytes } from "node:crypto";
 import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
@@ -110,7 +112,8 @@ export const reverseTunnels: Case[] = [
     const programs = await Promise.all(
       names.map((name) => connected(t, { port: listener.port, data: Buffer.from(name), eof: true })),
     );
-    // Read from now on: Node drops an unread answer when a backend closes a call whose request side is open.
+    // Start reading now, because Node drops an unread answer when a backend closes a call whose request side is still
+    // open.
     const answered = Promise.all(programs.map(joinData));
     const heard: string[] = [];
     for (const _ of names)

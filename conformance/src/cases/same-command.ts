@@ -1,3 +1,5 @@
+// Checks how a backend decides whether two starts with one id are the same command. A different command must get
+// ALREADY_EXISTS, while a change in options such as the timeout is still a repeat.
 import { create } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { AfterExit, ExecRequestSchema, Overflow, Status } from "@guestwire/protocol";
@@ -12,7 +14,10 @@ import { type ExecFields, execute, streamedWays, waysToStart } from "./support/w
 const bytes = (text: string): Buffer => Buffer.from(text, "latin1");
 const LONG = "x".repeat(30 * KiB);
 
-/** Two starts that a careless comparison takes for one. Each is laid over `sh -c COUNT sh`, whose `args` it adds to. */
+/**
+ * Two different starts that a careless comparison or hash would confuse. Each adds its fields and `args` to `sh -c
+ * COUNT sh`.
+ */
 type Pair = [what: string, first: ExecFields, second: ExecFields, need?: Need];
 
 const LOOK_ALIKES: Pair[] = [
@@ -44,7 +49,6 @@ const LOOK_ALIKES: Pair[] = [
   ["script_args", { script: bytes(""), scriptArgs: ["a"] }, { script: bytes(""), scriptArgs: ["b"] }, "script"],
 ];
 
-/** When two starts under one id are the same command, and when they are not. */
 export const sameCommand: Case[] = [
   {
     name: "once/another-command",
@@ -168,7 +172,7 @@ export const sameCommand: Case[] = [
   },
 ];
 
-/** Fields of both requests that are no part of the command. */
+/** Options of both ExecRequest and SpawnRequest that are not part of the command. */
 function commonOptions(t: Context): Omit<Start, "terminal">[] {
   return [
     { timeoutMs: 50_000 },

@@ -1,5 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
-// A drawing is judged by what it makes a terminal show, against what the program's own output makes one show.
+// Checks that GetScreen's drawing reproduces the terminal's state. A drawing is the escape sequences that redraw a
+// screen. The cases feed the drawing to one emulator and the program's own output to another, and compare the screens.
 import { Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { range } from "./support/programs.ts";
@@ -16,7 +17,10 @@ const numbered = (count: number): string =>
 const PRIVATE_MODES = [1, 1002, 1004, 2004];
 const setModes = (ending: "h" | "l"): string => PRIVATE_MODES.map((mode) => `${CSI}?${mode}${ending}`).join("");
 
-/** What a program prints, and what it might print next, which shows the state that a screen hides. */
+/**
+ * Pairs of outputs. The program prints the first. The second is fed to both emulators, to expose invisible state such
+ * as modes.
+ */
 const SAMPLES: Record<string, [printed: string, next: string][]> = {
   text: [
     [`${numbered(25)}\r\n${"w".repeat(95)}\tx${CSI}2;7Hover${CSI}K${CSI}5;3H`, "more"],
@@ -36,7 +40,7 @@ const SAMPLES: Record<string, [printed: string, next: string][]> = {
 export const screenDrawings: Case[] = [
   ...Object.entries(SAMPLES).map(([name, samples]) =>
     screenCase(`same-${name}`, ["30.1"], async (t) => {
-      // They all run before any is drawn, so that no terminal can show another's output unseen.
+      // Start all the programs before any GetScreen, to catch a backend that mixes up the output of its terminals.
       const ids = await Promise.all(samples.map(([printed]) => printing(t, Buffer.from(printed))));
       for (const [index, [printed, next]] of samples.entries()) {
         const screen = await t.process.getScreen({ id: ids[index] });

@@ -1,3 +1,6 @@
+// Checks GetScreen, which returns what an execution's terminal shows now, even after the log has dropped the output
+// that drew it. Also checks who answers a program's terminal queries: the owner if there is one, and otherwise the
+// backend.
 import type { Case, Context } from "../case.ts";
 import { crash } from "./support/crash.ts";
 import { follow, start } from "./support/reader.ts";

@@ -1,3 +1,5 @@
+// Checks starts that carry program text: a `script`, which the backend stores in a private file, and a shell's command
+// string under `shell_text`.
 import type { Case, Context } from "../case.ts";
 import { shellQuote } from "../shell-quote.ts";
 import { lookUntil } from "./support/looking.ts";
@@ -8,7 +10,6 @@ import { code } from "./support/records.ts";
 import { TOOL } from "./support/tool.ts";
 import { execute, waysToStart } from "./support/ways.ts";
 
-/** Text that a start brings with it: a `script`, or a shell's argument under `shell_text`. */
 export const scripts: Case[] = [
   {
     name: "start/script",
@@ -56,7 +57,7 @@ export const scripts: Case[] = [
       const text = `cd ${shellQuote(t.dir)} || exit; echo "$0" > path; ${GATE}; cat "$0"`;
       const first = meanwhile(execute(t, { script: Buffer.from(text), cwd: t.dir }));
       await lineIn(t, "path");
-      // A file that is named after its content, or that all scripts share, does not survive these two.
+      // If the backend names the file after its content, or shares one file, these two starts delete or overwrite it.
       await execute(t, { script: Buffer.from(text), command: "cat" });
       await execute(t, { script: Buffer.from(": another") });
       await openGate(t);
@@ -102,7 +103,8 @@ export const scripts: Case[] = [
       const stdout = `${env.PATH}:/usr/bin:/from-profile /bin/sh 0\n`;
       for (const { name, run } of waysToStart(t))
         t.like(`a long text for a login shell, by ${name}`, await run(login), { stdout });
-      // No other case stores a text before this one, so a lasting change of the umask shows only here.
+      // This is the first case in which the backend stores a text, so only here can a lasting change of its umask be
+      // seen.
       if (t.info.protocolRevision >= 3) t.equal("the umask of a later program", await t.run("umask"), umask);
     },
   },
@@ -128,7 +130,8 @@ export const scripts: Case[] = [
     needs: ["protocol"],
     revision: 2,
     async run(t) {
-      // The shell's complaint has the line number, in the shells that give one.
+      // Some shells put a line number in their error message, which shows whether the backend has added lines to the
+      // text.
       const text = '# one\necho "$? $0 $# $LINENO"; cat\nguestwire-no-such-program\nexit 4';
       const env = { HOME: t.dir, PATH: "/usr/bin:/bin" };
       for (const option of ["-c", "-lc"]) {

@@ -1,3 +1,4 @@
+// Checks that no error or record reveals the value of an environment variable or an owner key.
 import { inspect } from "node:util";
 import type { Case, Context } from "../case.ts";
 import { SLEEP } from "./support/programs.ts";

@@ -1,5 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
-// How sessions are opened, listed and closed.
+// Checks how sessions are opened, listed and closed.
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Session } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";

@@ -1,5 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
-// What a session carries from line to line. session-life.ts has how sessions are opened and closed.
+// Checks what a session carries from one line to the next, with awkward values and lines. session-life.ts covers
+// opening and closing.
 import { AfterExit } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { KiB, lineIn, meanwhile, openGate, SLEEP } from "./support/programs.ts";

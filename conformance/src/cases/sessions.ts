@@ -1,4 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell text.
+// Checks the basics of sessions. A session carries a shell's directory, variables and functions from one command to the
+// next. Each command is called a line, and is an execution of its own.
 import { SignalScope, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { crash, repeated, servingProcess, UNTIL_PROCESS_ENDS } from "./support/crash.ts";

@@ -1,3 +1,4 @@
+// Checks exactly which signal a Signal call sends, to which processes, and how many times.
 import { AfterExit, LINUX_SIGNALS, SignalScope, Status, StopCause, signalNumber } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import {
@@ -15,12 +16,11 @@ import {
 import { start } from "./support/reader.ts";
 import { recordOf, signal } from "./support/records.ts";
 
-/** Every named signal that a shell can trap and does not get by itself. */
+/** Every named signal that a shell can trap, except SIGCHLD, which it gets anyway. */
 const TRAPPABLE = LINUX_SIGNALS.filter((name) => !["SIGKILL", "SIGSTOP", "SIGCHLD"].includes(name));
 
 const named = (value: string) => ({ case: "name", value }) as const;
 
-/** Exactly which signal a Signal call sends, to which processes, and how often. */
 export const signalDelivery: Case[] = [
   {
     name: "signal/every-name",
@@ -193,7 +193,8 @@ interface Listener {
 
 /** Starts a shell that prints the number of each of these signals that it gets. */
 async function listen(t: Context, numbers: number[]): Promise<Listener> {
-  // A signal is pending by the time that its call answers, so its trap runs before the shell echoes a line sent later.
+  // A signal is pending by the time Signal answers, so its trap runs before the shell echoes a line that is sent later.
+  // That echoed line marks the end of the signals so far.
   const script = `for number; do trap "echo $number" $number; done; while :; do read line && echo "$line"; done`;
   const reader = await start(t, { ...t.sh(script, ...numbers.map(String)), openStdin: true });
   let asked = 0;
@@ -209,7 +210,8 @@ async function listen(t: Context, numbers: number[]): Promise<Listener> {
 
 /** `startApart` runs the script `$1` in the background, outside the program's group. */
 async function checkScopes(t: Context, startApart: string): Promise<void> {
-  // Each process notes SIGUSR1, and at SIGUSR2 prints how many it has had. Its sleep dies of both, unheard.
+  // Each process records SIGUSR1, and on SIGUSR2 writes whether it got one. Both signals kill its `sleep`, so stderr is
+  // discarded.
   const member = `exec 2>/dev/null; count=0; trap 'count=1' USR1; trap 'echo $count > $1.count' USR2; echo $$ > $1; ${IDLE}`;
   const { id } = await start(t, t.sh(`${startApart}\n sh -c "$1" sh member & exec sh -c "$1" sh leader`, member));
   const wanted = { leader: "1", member: "1", apart: "0" };

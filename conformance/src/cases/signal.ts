@@ -1,3 +1,4 @@
+// Checks the basics of Signal: names and numbers, the three scopes, signals after the exit, and repeated requests.
 import { SignalScope, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import {
@@ -14,7 +15,10 @@ import {
 import { start } from "./support/reader.ts";
 import { signal } from "./support/records.ts";
 
-/** For an execution with no process left, in case a faulty backend sends the signal to a stranger. */
+/**
+ * The signal for an execution with no process left. It does no harm if a faulty backend sends it to an unrelated
+ * process.
+ */
 const HARMLESS = { case: "name", value: "CONT" } as const;
 const SCOPES = [SignalScope.PROCESS, SignalScope.PROCESS_GROUP, SignalScope.TREE];
 
@@ -135,7 +139,7 @@ export const signals: Case[] = [
     name: "signal/reused-pid",
     rules: ["7.3"],
     needs: ["protocol"],
-    // It winds the kernel's pid counter back by a few, and needs the next process to be its own.
+    // The case rewinds the kernel's pid counter, and needs the next new process to be its own.
     exclusive: true,
     async run(t) {
       await needProgram(t, "setsid");

@@ -1,4 +1,5 @@
-// Which histories show a restore and which do not, and what a new instance id leaves as it was.
+// Checks which histories make a backend conclude that it was restored, and what its new instance id leaves unchanged.
+// support/histories.ts explains histories.
 import { FileService } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { begin, connectInFrames, endOf, GET, opening, requestBytes } from "./support/frames.ts";
@@ -8,7 +9,7 @@ import { start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
 
 const REMEMBERED_CONNECTIONS = 1024;
-/** The suite's own connections may close meanwhile, and take some of the places. */
+/** The suite's own connections may close meanwhile, and use up some of the remembered entries. */
 const SPARE_CONNECTIONS = 24;
 
 export const snapshotHistories: Case[] = [
@@ -54,7 +55,7 @@ export const snapshotHistories: Case[] = [
       closed.close();
       const { instanceId } = caller.greeting;
       const history = { instanceId, connections: [known(first), known(closed, 1), known(last)] };
-      // It is the second call on its connection, and no start.
+      // The history comes on a connection's second call, and on a call that is not a start. Neither may matter.
       const method = FileService.method.makeDirectory;
       const change = requestBytes(method, { id: t.id(), instanceId, path: `${t.dir}/made` });
       await endOf(t, await begin(t, caller, opening(t, method, { history }), change));

@@ -1,4 +1,5 @@
-// How a backend tells a reader that resumes from one that has output from a time which a restore has undone.
+// Checks how a backend detects a reader that resumes with output which a restore has undone. It must refuse a cursor
+// beyond what it has sent, and a `received_tail` whose hash does not match the log.
 import { AckMode, fnv1a, MAX_TAIL_BYTES } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { GATE, openGate, SLEEP } from "./support/programs.ts";

@@ -1,3 +1,6 @@
+// Checks the "snapshots" capability: a backend detects that it was restored from a snapshot, takes a new instance id,
+// and refuses retries that could run twice or skip output. support/histories.ts explains how a case simulates a
+// restore.
 import { AckMode, ErrorCode } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { crash } from "./support/crash.ts";
@@ -16,7 +19,7 @@ import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, recordWhen, spawnOwned } from "./support/records.ts";
 
-/** One of the test values that are published with the hash. */
+/** The FNV-1a hash of "foobar", one of that hash's published test vectors. */
 const FNV1A_OF_FOOBAR = 0xbf9cf968;
 
 export const snapshots: Case[] = [
@@ -191,6 +194,10 @@ export const snapshots: Case[] = [
   },
 ];
 
+/**
+ * Sends a repeated start with `history`, and checks that the backend takes a new instance id, refuses the start, and
+ * tells every connection.
+ */
 async function expectRenewal(t: Context, history: History): Promise<void> {
   const [caller, bystander] = [await connectInFrames(t), await connectInFrames(t)];
   const [greetings, overheard] = [laterGreetings(caller), laterGreetings(bystander)];

@@ -1,3 +1,5 @@
+// Checks that a program that cannot start gives START_FAILED with the right step, errno and path, and never an exit
+// code such as 126 or 127.
 import { ErrorCode, type ErrorFacts, StartStep, Status } from "@guestwire/protocol";
 import type { Command, Need } from "../backend/backend.ts";
 import type { Case } from "../case.ts";

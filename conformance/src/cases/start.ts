@@ -1,3 +1,5 @@
+// Checks that a program gets exactly the arguments and working directory that its start gave, and that concurrent
+// starts do not affect each other.
 import { Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { shell } from "../run/scratch.ts";
@@ -22,13 +24,13 @@ export const starts: Case[] = [
     rules: ["3.1"],
     needs: ["protocol"],
     async run(t) {
-      // These two spellings of one letter differ only until something normalises them.
+      // The list has two Unicode spellings of one letter, to catch a backend that normalises text.
       const odd = [" a ", "\tb\r\n", "\u00e9", "e\u0301", "\ufeff", "\x01\x7f", "%s", "%41", "--", "A=1", "a", "a", ""];
       const args = ["-c", "cat /proc/$$/cmdline; :", ...odd];
       await t.run("mkdir bin; ln -s /bin/sh bin/sh");
       const ways = waysToStart(t);
       for (const { name, run } of ways) {
-        // The program's own name is an argument too: it is not replaced by the path that was found, cleaned or resolved.
+        // argv[0] must be the command as given, not the path that the backend found, cleaned or resolved.
         for (const command of name === "Exec" ? ["sh", "/bin//sh", "./bin/sh"] : ["sh"]) {
           const { stdout } = await run({ command, args, cwd: t.dir });
           t.equal(`the arguments that ${name} gave ${command}`, String(stdout).split("\0"), [command, ...args, ""]);

@@ -1,10 +1,8 @@
 // The part of sandboxd's process.proto that the suite uses. Each oneof is given as plain fields, which is the same on the wire.
-import { createFileRegistry, type DescService, fromJson } from "@bufbuild/protobuf";
-import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
+import type { DescService } from "@bufbuild/protobuf";
+import { describeService, type Messages } from "../describe-service.ts";
 
-type Field = [number: number, type: string, repeated?: "repeated"];
-
-const MESSAGES: Record<string, Record<string, Field>> = {
+const MESSAGES: Messages = {
   Empty: {},
   Duration: { seconds: [1, "int64"], nanos: [2, "int32"] },
   Variable: { key: [1, "string"], value: [2, "string"] },
@@ -65,25 +63,11 @@ export interface SandboxdClient {
 }
 
 export function sandboxdService(): DescService {
-  const messageType = Object.entries(MESSAGES).map(([name, fields]) => ({
+  const methods = Object.entries(ANSWERS).map(([name, output]) => ({
     name,
-    field: Object.entries(fields).map(([name, [number, type, repeated]]) => ({
-      name,
-      number,
-      label: repeated ? "LABEL_REPEATED" : "LABEL_OPTIONAL",
-      ...(type in MESSAGES
-        ? { type: "TYPE_MESSAGE", typeName: `.process.v1.${type}` }
-        : { type: `TYPE_${type.toUpperCase()}` }),
-    })),
-  }));
-  const method = Object.entries(ANSWERS).map(([name, answer]) => ({
-    name,
-    inputType: `.process.v1.${name}`,
-    outputType: `.process.v1.${answer}`,
+    input: name,
+    output,
     serverStreaming: name === "Start",
   }));
-  const service = [{ name: "ProcessService", method }];
-  const file = { name: "process.proto", package: "process.v1", syntax: "proto3", messageType, service };
-  const registry = createFileRegistry(fromJson(FileDescriptorSetSchema, { file: [file] }));
-  return registry.getService("process.v1.ProcessService") as DescService;
+  return describeService("process.v1", "ProcessService", methods, MESSAGES);
 }

@@ -6,11 +6,11 @@ import { FileService, Status } from "@guestwire/protocol";
 import type { Need } from "../backend/backend.ts";
 import type { Connection, Wire } from "../backend/connection.ts";
 import type { Case, Context } from "../case.ts";
+import { MANDATORY } from "./support/connections.ts";
 import { namingCalls } from "./support/naming-calls.ts";
 import { COUNT, runs } from "./support/programs.ts";
 import { OWNER, start, starting } from "./support/reader.ts";
 import { recordOf, spawnOwned } from "./support/records.ts";
-import { MANDATORY } from "./wire.ts";
 
 const UNAUTHENTICATED = { code: "UNAUTHENTICATED", rpcStatus: "unauthenticated" } as const;
 

@@ -1,9 +1,8 @@
 // Checks a program's environment variables: a clean base, the guest's own defaults, the request's overrides, and
 // GUESTWIRE_EXECUTION. Nothing may leak in from the backend's environment or from an earlier start.
 import type { Case, Context } from "../case.ts";
-import { refused } from "./errors.ts";
-import { environment } from "./start.ts";
-import { SHOW_ENVIRONMENT, variablesIn } from "./support/variables.ts";
+import { refused } from "./support/errors.ts";
+import { environment, SHOW_ENVIRONMENT, variablesIn } from "./support/variables.ts";
 import { waysToStart } from "./support/ways.ts";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

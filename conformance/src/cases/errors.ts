@@ -14,6 +14,7 @@ import {
 } from "@guestwire/protocol";
 import type { Need } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
+import { refused } from "./support/errors.ts";
 import { namingCalls } from "./support/naming-calls.ts";
 import { COUNT, runs, SLEEP } from "./support/programs.ts";
 import { follow, type Start, start } from "./support/reader.ts";
@@ -259,12 +260,6 @@ export const errors: Case[] = [
     },
   },
 ];
-
-/** Checks that a call fails with INVALID_ARGUMENT, and that the error names a field that matches `field`. */
-export async function refused(t: Context, what: string, call: Promise<unknown>, field: RegExp): Promise<void> {
-  const error = await t.rejects(what, call, "INVALID_ARGUMENT");
-  t.match(`${what}: the field at fault`, error.facts.field ?? "", field);
-}
 
 async function wellFormed(t: Context, what: string, call: Promise<unknown>, code: ErrorCodeName): Promise<void> {
   const error = await t.rejects(what, call, { code, rpcStatus: RPC_STATUS[code] });

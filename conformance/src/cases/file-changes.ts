@@ -5,9 +5,9 @@ import { ErrorCode } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase } from "./support/files.ts";
 import { linkTarget } from "./support/paths.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
-/** A uid and gid that no distribution assigns. */
-const user = "61234:61235";
+const user = UNKNOWN_USER;
 
 export const fileChanges: Case[] = [
   fileCase("make-directory", ["17.11"], async (t, files, at) => {

@@ -6,6 +6,7 @@ import { crash } from "./support/crash.ts";
 import { expectContent, expectNames, type FileClient, fileCase } from "./support/files.ts";
 import { linkTarget } from "./support/paths.ts";
 import { KiB } from "./support/programs.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 const OTHER_VERSION = { code: "INVALID_STATE", field: "if_version" } as const;
 const data = Buffer.from("new");
@@ -194,7 +195,7 @@ export const fileEdits: Case[] = [
     ["24.10", "17.13"],
     async (t, files, at) => {
       const change = { path: at("file"), ...replacing("e", "o") };
-      await files.write({ path: change.path, data, user: "61234:61235", mode: 0o622 });
+      await files.write({ path: change.path, data, user: UNKNOWN_USER, mode: 0o622 });
       await t.rejects("a user who may not read", files.edit({ ...change, user: "61236:61236" }), "PERMISSION_DENIED");
       await files.setAttributes({ path: change.path, mode: 0o644, user: "0" });
       await t.rejects("one who may not write", files.edit({ ...change, user: "61236:61236" }), "PERMISSION_DENIED");

@@ -6,6 +6,7 @@ import { crash, repeated } from "./support/crash.ts";
 import { type FileClient, fileCase } from "./support/files.ts";
 import { latin1Of, MAKE_UNSORTABLE_NAMES, UNSORTABLE_NAMES } from "./support/names.ts";
 import { relativePath } from "./support/paths.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 type Request = Omit<MessageInitShape<typeof FindRequestSchema>, `$${string}`>;
 
@@ -139,7 +140,7 @@ export const fileFinds: Case[] = [
         await files.write({ path: at(`${name}/f.x`), createParents: true, user: "0" });
         await files.setAttributes({ path: at(name), mode, user: "0" });
       }
-      const user = "61234:61235";
+      const user = UNKNOWN_USER;
       const seen = async (request: Request): Promise<string[]> =>
         (await findAll(files, { ...request, user })).map(({ path, errno }) =>
           `${path.replace(at(""), "")} ${errno}`.trim(),

@@ -3,10 +3,9 @@ import { randomUUID } from "node:crypto";
 import type { Case, Context } from "../case.ts";
 import { fileCase, joinData } from "./support/files.ts";
 import { range } from "./support/programs.ts";
-import { account } from "./user.ts";
+import { account, UNKNOWN_USER } from "./support/users.ts";
 
-/** A uid and gid that no distribution assigns. */
-const user = "61234:61235";
+const user = UNKNOWN_USER;
 const data = Buffer.from("new");
 
 const userCase: typeof fileCase = (name, rules, run) => fileCase(name, rules, run, ["user"]);

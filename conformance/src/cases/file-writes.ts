@@ -5,6 +5,7 @@ import type { Case } from "../case.ts";
 import { expectContent, expectNames, fileCase, filesOn } from "./support/files.ts";
 import { linkTarget } from "./support/paths.ts";
 import { ALL_BYTES, KiB } from "./support/programs.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 const data = Buffer.from("new");
 
@@ -62,7 +63,7 @@ export const fileWrites: Case[] = [
     "write-with-few-rights",
     ["17.8", "17.13"],
     async (t, files, at) => {
-      const user = "61234:61235";
+      const user = UNKNOWN_USER;
       await files.write({ path: at("closed/file"), createParents: true, mode: 0o666, user: "0", data: ALL_BYTES });
       await files.write({ path: at("closed/file"), data, user });
       t.equal(

@@ -5,6 +5,7 @@ import { Code } from "@connectrpc/connect";
 import { ErrorCode, type Event, Status, SystemService } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { cut, DATA, END, frame, OFFER, PREFIX_BYTES } from "../frames/bytes.ts";
+import { MANDATORY } from "./support/connections.ts";
 import {
   ATTACH,
   answerOf,
@@ -25,7 +26,6 @@ import {
 import { ALL_BYTES, COUNT, KiB, MiB, runs, SLEEP, seq } from "./support/programs.ts";
 import { starting } from "./support/reader.ts";
 import { code } from "./support/records.ts";
-import { MANDATORY } from "./wire.ts";
 
 const INFO = SystemService.method.info;
 

@@ -5,14 +5,14 @@ import { inspect } from "node:util";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { environment } from "./start.ts";
 import { restoreDefaults, useWorkspace } from "./support/defaults.ts";
 import { filesOn } from "./support/files.ts";
 import { relativePath } from "./support/paths.ts";
 import { COUNT, GATE, openGate, runs } from "./support/programs.ts";
 import { follow, start } from "./support/reader.ts";
 import { code } from "./support/records.ts";
-import { account } from "./user.ts";
+import { account } from "./support/users.ts";
+import { environment } from "./support/variables.ts";
 
 const [A, B] = ["GUESTWIRE_CONFORMANCE_A", "GUESTWIRE_CONFORMANCE_B"];
 

@@ -5,7 +5,6 @@ import { AckMode, Status, StopCause } from "@guestwire/protocol";
 import { BackendError } from "../backend/backend.ts";
 import { fromRpcError } from "../backend/errors.ts";
 import type { Case, Context } from "../case.ts";
-import { environment } from "./start.ts";
 import { crash, outliveCase, repeated, servingProcess, UNTIL_PROCESS_ENDS } from "./support/crash.ts";
 import { expectContent, expectNames, filesOn } from "./support/files.ts";
 import { COUNT, GATE, gone, IDLE, lineIn, MiB, meanwhile, openGate, range, runs, SLEEP } from "./support/programs.ts";
@@ -13,6 +12,7 @@ import { follow, OWNER, type Reader, start } from "./support/reader.ts";
 import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./support/records.ts";
 import { startServer } from "./support/server.ts";
 import { dial } from "./support/tunnels.ts";
+import { environment } from "./support/variables.ts";
 import { writer } from "./support/writer.ts";
 
 const MANUAL = { ackMode: AckMode.MANUAL };

@@ -5,6 +5,7 @@ import type { Case } from "../case.ts";
 import { COUNT, MiB, runs, SLEEP } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
 import { code, signal } from "./support/records.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 /** For each rlimit, its row in /proc/PID/limits and a value that lets `cat` run. */
 const RLIMITS: Record<string, [row: string, value: number]> = {
@@ -77,7 +78,7 @@ export const resources: Case[] = [
       const hardOnes = (limits: typeof before) => Object.values(limits).map(([, hard]) => hard);
       const ways = [
         {},
-        ...(t.has("user") ? [{ user: "61234:61235" }] : []),
+        ...(t.has("user") ? [{ user: UNKNOWN_USER }] : []),
         ...(t.has("terminal") ? [{ terminal: {} }] : []),
       ];
       for (const way of ways) {

@@ -20,9 +20,7 @@ import { socketPathOf } from "./support/paths.ts";
 import { KiB, MiB, range } from "./support/programs.ts";
 import { startServer } from "./support/server.ts";
 import { connected, dial, hasIpv6 } from "./support/tunnels.ts";
-
-/** A uid and a gid that no distribution gives out. */
-const STRANGER = "61234:61235";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 export const reverseTunnels: Case[] = [
   reverseCase("both-ways", ["23.1", "23.3"], async (t) => {
@@ -97,10 +95,10 @@ export const reverseTunnels: Case[] = [
     "socket-of-a-user",
     ["23.2"],
     async (t) => {
-      await listen(t, { ...onSocket(`${t.dir}/s`), user: STRANGER });
-      t.equal("its owner and mode", await t.run("stat -c '%u:%g %a' s"), `${STRANGER} 600\n`);
+      await listen(t, { ...onSocket(`${t.dir}/s`), user: UNKNOWN_USER });
+      t.equal("its owner and mode", await t.run("stat -c '%u:%g %a' s"), `${UNKNOWN_USER} 600\n`);
       await t.run("mkdir -m 755 closed");
-      const forbidden = listen(t, { ...onSocket(`${t.dir}/closed/s`), user: STRANGER });
+      const forbidden = listen(t, { ...onSocket(`${t.dir}/closed/s`), user: UNKNOWN_USER });
       await t.rejects("a folder that the user cannot write", forbidden, { code: "PERMISSION_DENIED", errno: "EACCES" });
     },
     ["user"],

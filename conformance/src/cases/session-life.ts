@@ -5,6 +5,7 @@ import type { Session } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { fourAtATime, lineIn, meanwhile, openGate, range } from "./support/programs.ts";
 import { atTheGate, open, pathIn, sessionCase, sessionsOf } from "./support/sessions.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
 /** A backend that allows more sessions is not asked to prove it. */
 const MOST_SESSIONS = 1024;
@@ -86,7 +87,7 @@ export const sessionLife: Case[] = [
     "of-a-user",
     ["29.1", "29.2", "29.6"],
     async (t) => {
-      const user = "61234:61235";
+      const user = UNKNOWN_USER;
       const { name, run, output } = await open(t, { user });
       await output("A=kept");
       t.equal("a line that names no user", await output('echo "$A $(id -u):$(id -g)"'), `kept ${user}\n`);

@@ -1,13 +1,12 @@
 // Checks that a program gets exactly the arguments and working directory that its start gave, and that concurrent
 // starts do not affect each other.
 import { Status } from "@guestwire/protocol";
-import type { Case, Context } from "../case.ts";
+import type { Case } from "../case.ts";
 import { shell } from "../run/scratch.ts";
 import { fourAtATime, GATE, openGate, range, SLEEP } from "./support/programs.ts";
-import { follow, OWNER, type Start, start } from "./support/reader.ts";
+import { follow, OWNER, start } from "./support/reader.ts";
 import { TOOL } from "./support/tool.ts";
-import { SHOW_ENVIRONMENT, variablesIn } from "./support/variables.ts";
-import { execute, waysToStart } from "./support/ways.ts";
+import { waysToStart } from "./support/ways.ts";
 
 export const starts: Case[] = [
   {
@@ -193,11 +192,3 @@ export const starts: Case[] = [
     },
   },
 ];
-
-/** The variables that a program is started with. */
-export async function environment(
-  t: Context,
-  fields: Pick<Start, "id" | "env" | "user">,
-): Promise<Record<string, string>> {
-  return variablesIn(t, await execute(t, { ...SHOW_ENVIRONMENT, ...fields }));
-}

@@ -1,3 +1,4 @@
+// Checks Stats by comparing its figures with those that the guest's /proc shows just before and after the call.
 import { randomUUID } from "node:crypto";
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Case } from "../case.ts";
@@ -50,7 +51,10 @@ export const stats: Case[] = [
       const before = await look();
       const { time, memory, cpu, oomKills, load1, load5, load15 } = await t.system.stats({});
       const after = await look();
-      /** Holds a figure to the sum of some columns of a row, as they were before and after the call. */
+      /**
+       * Checks that a figure lies between the sums of some columns of a row before and after the call, give or take
+       * `slack`.
+       */
       const expect = (
         what: string,
         actual: number | bigint | undefined,
@@ -78,7 +82,7 @@ export const stats: Case[] = [
         expect(`load average ${column + 1} of 3`, load, "load", [column], 1);
       const inKiB = (bytes = -1024n): bigint => bytes / 1024n;
       expect("the swap, in KiB", inKiB(memory?.swapTotalBytes), "SwapTotal", [0]);
-      // These move all the time, so only a wrong unit or a wrong row can be told.
+      // These figures change constantly, so the wide margin catches only a wrong unit or a wrong row.
       const slack = Number(inKiB(memory?.totalBytes)) / 4;
       expect("the available memory, in KiB", inKiB(memory?.availableBytes), "MemAvailable", [0], slack);
       expect("the free memory, in KiB", inKiB(memory?.freeBytes), "MemFree", [0], slack);
@@ -122,7 +126,7 @@ export const stats: Case[] = [
     async run(t) {
       type Count = "running" | "uploads" | "tunnels";
       const read = async (count: Count): Promise<number> => (await t.system.stats({})).agent?.[count] ?? -1;
-      /** `begin` makes the count grow, and returns what makes it fall again. */
+      /** `begin` raises the count, and returns a function that lowers it again. */
       const expect = async (count: Count, begin: () => Promise<() => unknown>): Promise<void> => {
         const before = await read(count);
         const end = await begin();

@@ -1,3 +1,4 @@
+// Checks every call against an execution in every status, and against an unknown id and a released one.
 import { type ErrorCodeName, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { longGrace, SLEEP } from "./support/programs.ts";
@@ -7,10 +8,10 @@ import { finalRecord, isFinal, recordOf, recordWhen } from "./support/records.ts
 interface Situation {
   name: string;
   status: Status;
-  /** What a repeat of the start is refused with, if the program never started. */
+  /** The error that the start and its repeats get, if the program never started. */
   refusal?: ErrorCodeName;
   request(t: Context): Start;
-  /** Takes it from its start to the status. */
+  /** Brings the execution from its start to `status`. */
   reach?(t: Context, id: string): Promise<unknown>;
 }
 
@@ -42,7 +43,6 @@ const SITUATIONS: Situation[] = [
   { name: "cancelled-before-its-start", status: Status.CANCELLED, refusal: "ABORTED", request: (t) => t.sh(SLEEP) },
 ];
 
-/** Every call, in every status that a caller can hold an execution in. */
 export const everyStatus: Case[] = [
   ...SITUATIONS.map(
     (situation): Case => ({

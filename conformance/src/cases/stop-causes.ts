@@ -1,5 +1,6 @@
-// A backend often has one piece of code for a deadline and another for Cancel, or one for Exec and another for Spawn.
-// So the same two process trees are stopped here in every way that there is.
+// Checks that every cause of a stop treats the process tree alike: SIGTERM for all, a grace period, and then SIGKILL. A
+// backend often has separate code for a deadline and for Cancel, or for Exec and for Spawn, so these cases stop the
+// same two trees in every possible way.
 import { type Execution, Status, StopCause } from "@guestwire/protocol";
 import type { Command } from "../backend/backend.ts";
 import type { Case, Context } from "../case.ts";
@@ -105,11 +106,14 @@ const START_CHILDREN = `: > member; : > apart; sh -c "$1" sh member & setsid sh 
   until [ -s member ] && [ -s apart ]; do sleep 0.02; done`;
 const BECOME_READY = `echo yes > ready; exec ${SLEEP}`;
 
-/** Takes longer over its clean-up than a backend waits for the output of children after an exit. */
+/** A child whose SIGTERM handler takes longer than a backend waits for children's output after an exit. */
 const TIDY_CHILD = `trap 'trap "" TERM; sleep 0.3; echo > $1.tidied; echo "$1 out"; echo "$1 error" >&2; exit' TERM
   echo $$ > $1; ${IDLE}`;
 
-/** At SIGTERM it leaves two processes that ignore that signal, and exits. No pipe shows that they live. */
+/**
+ * A child that, on SIGTERM, forks two processes that ignore the signal, and exits. They hold no pipe that would reveal
+ * them.
+ */
 const FORKING_CHILD = `exec >/dev/null 2>&1
   trap 'trap "" TERM; ${SLEEP} & echo $! >> late; setsid ${SLEEP} & echo $! >> late; sleep 0.1; exit' TERM
   echo $$ > $1; ${IDLE}`;

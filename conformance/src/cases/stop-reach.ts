@@ -1,12 +1,13 @@
+// Checks which processes a stop ends: every descendant, however it has hidden, and no process of another execution.
 import { SignalScope, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lineIn, needProgram, READY, SLEEP, withDeadline } from "./support/programs.ts";
 import { start } from "./support/reader.ts";
 import { finalRecord } from "./support/records.ts";
 
-/** Which processes a stop ends, and which it leaves alone. */
 export const stopReach: Case[] = [
-  // A backend with no cgroups has three signs that a process belongs to a tree. Each of these children keeps just one.
+  // Without cgroups, a backend recognises a tree's processes by their parent, their environment, or their session and
+  // group. Each of these children keeps only one of those signs.
   reaches("a-child-with-only-its-parent", `setsid env -i PATH="$PATH" sh -c "$1" &`, "setsid"),
   reaches("an-orphan-with-only-its-environment", `(setsid sh -c "$1" &)`, "setsid"),
   reaches("an-orphan-with-only-its-session", `bash -c 'set -m; env -i PATH="$PATH" sh -c "$0" &' "$1"`, "bash"),
@@ -58,7 +59,7 @@ export const stopReach: Case[] = [
   },
 ];
 
-/** `launch` starts the script `$1` in the background. */
+/** Builds a case that checks that a stop ends a child. `launch` must start the script `$1` in the background. */
 function reaches(name: string, launch: string, program: string): Case {
   // The process takes a name that misleads a careless reader of /proc/PID/stat.
   const child = `exec >/dev/null 2>&1; printf 'a) Z 1 1 (b' > /proc/$$/comm

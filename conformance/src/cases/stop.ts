@@ -1,3 +1,5 @@
+// Checks the basics of stopping a program by a timeout or by Cancel: the whole tree gets SIGTERM and then SIGKILL,
+// output is kept, and the status says why it stopped.
 import { Status, StopCause, TreeTracking } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import {

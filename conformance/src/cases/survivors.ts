@@ -1,3 +1,4 @@
+// Checks stopping the processes that a program has left running: at its exit under AFTER_EXIT_KILL, or later by Cancel.
 import { AfterExit, Status, StopCause } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { GATE, gone, IDLE, lineIn, longGrace, needProgram, openGate, SLEEP } from "./support/programs.ts";
@@ -7,7 +8,6 @@ import { execute, waysToStart } from "./support/ways.ts";
 /** Waits until a child has set itself up, which it shows by writing its pid to the file `child`. */
 const AWAIT_CHILD = "until [ -s child ]; do sleep 0.02; done";
 
-/** Stopping what a program has left running: at its exit under AFTER_EXIT_KILL, or later by Cancel. */
 export const survivors: Case[] = [
   {
     name: "children/killed",

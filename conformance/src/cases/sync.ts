@@ -1,12 +1,14 @@
+// Checks the backend's side of folder sync: Scan, which lists directories with their ignore rules, and Checksum. Scan
+// packs each entry's status into 24 bytes, whose layout is in the schema.
 import { createHash, randomUUID } from "node:crypto";
 import { type Client, createClient } from "@connectrpc/connect";
 import { type ScannedDirectory, SyncService } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { expectNames, filesOn } from "./support/files.ts";
 import { MAKE_UNSORTABLE_NAMES, UNSORTABLE_NAMES } from "./support/names.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 
-/** Ids that no distribution gives out. */
-const user = "61234:61235";
+const user = UNKNOWN_USER;
 
 function syncCase(
   name: string,
@@ -64,7 +66,7 @@ export const syncs: Case[] = [
   }),
   syncCase("scan-after", ["26.1", "26.2"], async (t, sync) => {
     await t.run(`mkdir a b; : > b/0; cd a; ${MAKE_UNSORTABLE_NAMES}`);
-    // "C" is not there, as if it had been removed since the page before.
+    // "C" does not exist, as if it had been removed since the previous page.
     for (const after of ["", "9", "C", "\xfe"]) {
       const { directories, more } = await sync.scan({
         path: t.dir,

@@ -1,12 +1,13 @@
-// What a terminal's size and lifetime depend on, and what they do not.
+// Checks a terminal's size and lifetime in harder situations than terminal.ts: repeated resizes, hang-ups, several
+// terminals at once, and lost connections.
 import { Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { casesIn } from "../case.ts";
-import { refused } from "./errors.ts";
+import { refused } from "./support/errors.ts";
 import { GATE, IDLE, lineIn, openGate, SLEEP } from "./support/programs.ts";
 import { attach, follow, OWNER, start, starting } from "./support/reader.ts";
 import { code, finalRecord, recordOf, signal, spawnDetached, spawnOwned } from "./support/records.ts";
-import { account } from "./user.ts";
+import { account } from "./support/users.ts";
 
 const terminal = { cols: 113, rows: 37 };
 const ENTER = Buffer.from("\n");
@@ -70,7 +71,7 @@ export const terminalControl: Case[] = [
   }),
   terminalCase("two-at-once", ["12.3", "12.5", "3.13"], async (t) => {
     const first = await start(t, { command: "sleep", args: ["600"], cwd: t.dir, terminal });
-    // If these two inherited the first terminal's other end, closing it would send no SIGHUP.
+    // If either of these inherited the first terminal's master, closing the master would send no SIGHUP.
     const second = await start(t, { ...t.sh("read -r _; stty size"), terminal });
     await spawnOwned(t, t.sh(`exec ${SLEEP}`));
     await t.process.resize({ ...first.owner, cols: 90, rows: 30 });
@@ -101,7 +102,8 @@ export const terminalControl: Case[] = [
     t.like("the final record", await reader.finish(), { exit: code(4) });
   }),
   terminalCase("opened-again", ["12.1", "12.4"], async (t) => {
-    // While no process has the terminal open, a read of its other end fails with EIO, as it does at the real end.
+    // While no process has the terminal open, reading its master fails with EIO. A backend must not mistake that for
+    // the end.
     const script = `echo first; exec < /dev/null > /dev/null 2>&1; ${GATE}; printf last > /dev/tty`;
     const reader = await start(t, { ...t.sh(script), terminal });
     await reader.untilText("first\r\n");

@@ -1,6 +1,8 @@
+// Checks the basics of executions with a pseudo-terminal: job control, size, exact bytes, hanging up, and the login
+// shell.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
-import { refused } from "./errors.ts";
+import { refused } from "./support/errors.ts";
 import { ALL_BYTES, IDLE, MiB, SLEEP, seq } from "./support/programs.ts";
 import { follow, type Start, start } from "./support/reader.ts";
 import { code, recordOf, signal } from "./support/records.ts";

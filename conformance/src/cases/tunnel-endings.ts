@@ -1,4 +1,5 @@
-// How each direction of a tunnel is held back and ends, and how a break is passed on.
+// Checks each direction of a tunnel: backpressure, half-closing, and that a broken connection is never reported as a
+// clean end.
 import { randomBytes } from "node:crypto";
 import { MAX_TUNNEL_DATA_BYTES } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
@@ -65,7 +66,8 @@ export const tunnelEndings: Case[] = [
       yield { eof: true };
     }
     const answer = meanwhile(joinData(tunnelsOf(t).dial(requests())));
-    // A pause counts only if a whole command has run during it, so a backend that is merely busy does not pass.
+    // Wait until the sending stops. A command runs during each pause, so that a backend that is merely busy does not
+    // pass.
     for (let before = -1; sent === 0 || before < sent; await t.sleep(t.patience(200))) {
       before = sent;
       await t.run(":");
@@ -93,7 +95,7 @@ export const tunnelEndings: Case[] = [
     "lost-connection",
     ["18.5"],
     async (t) => {
-      // This server does not read, and the caller has ended its own direction, so only a failed write tells either.
+      // The server does not read and the caller has sent eof, so only a failed write can tell either side of the loss.
       const port = await startServer(t, "(while echo tick; do sleep 0.05; done); echo over > ended");
       const connection = t.connect();
       await (await connected(t, { port, eof: true }, undefined, connection)).next();

@@ -1,3 +1,5 @@
+// Checks the basics of tunnels: Dial connects to a port or Unix socket in the guest and carries bytes both ways, and
+// WaitForPort waits for a listener.
 import { randomBytes } from "node:crypto";
 import type { Case } from "../case.ts";
 import { joinData } from "./support/files.ts";

@@ -1,3 +1,5 @@
+// Checks calls that refer to something the backend has never seen: another instance id, or a cursor or offset beyond
+// the data. That happens after a restart or a restore, and the backend must answer INTERRUPTED instead of guessing.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { namingCalls } from "./support/naming-calls.ts";
@@ -6,10 +8,9 @@ import { follow, OWNER, start } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
 import { execute, waysToStart } from "./support/ways.ts";
 
-/** Past any log here. Each is 0 or negative once it is cut to 32 bits or given a sign. */
+/** Cursors beyond any log. Each becomes 0 or negative if a backend truncates it to 32 bits or reads it as signed. */
 const FAR = [2n ** 32n, 2n ** 63n, 2n ** 64n - 1n];
 
-/** Calls that refer to what this backend has never seen, as they do after it has restarted or was restored. */
 export const unseen: Case[] = [
   {
     name: "once/another-instance",
@@ -102,7 +103,8 @@ export const unseen: Case[] = [
     rules: ["4.8", "4.4"],
     needs: ["exec"],
     async run(t) {
-      // The caller has output of this start already, so it ran on a backend that has since forgotten it.
+      // A cursor above 0 means that the caller has output from this start, so the start ran and the backend has
+      // forgotten it.
       const request = { ...t.sh(`${COUNT}; echo out`), id: t.id() };
       await t.rejects("a Stream that starts from cursor 1", start(t, request, { cursor: 1n }), "INTERRUPTED");
       t.like("another command under that id", await execute(t, { ...t.sh("echo new"), id: request.id }), {

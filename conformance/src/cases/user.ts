@@ -1,18 +1,12 @@
+// Checks running a program as another user: its ids, groups and environment, and that it has that user's permissions
+// and no more, from the search for the program onwards.
 import type { Case, Context } from "../case.ts";
 import { shell } from "../run/scratch.ts";
-import { environment } from "./start.ts";
 import { follow, OWNER, start } from "./support/reader.ts";
 import { spawnOwned } from "./support/records.ts";
-
-interface Account {
-  name: string;
-  uid: string;
-  gid: string;
-  home: string;
-  shell: string;
-  /** Every gid, the primary one included, sorted. */
-  groups: string[];
-}
+import type { Account } from "./support/users.ts";
+import { account } from "./support/users.ts";
+import { environment } from "./support/variables.ts";
 
 /** A uid and a gid that no distribution gives out. */
 const STRANGER = { uid: "61234", gid: "61235" };
@@ -114,7 +108,7 @@ export const users: Case[] = [
     needs: ["user"],
     async run(t) {
       const wanted = { code: "START_FAILED", step: "user" } as const;
-      // A search of the account files for a part of a line or by a pattern would find root.
+      // A backend that searches the account files by substring or by pattern would find root for the last three.
       for (const user of ["no-such-user", "0:no-such-group", "roo", "r.ot", "0:roo"])
         await t.rejects(user, t.exec({ command: "true", user }), wanted);
       if (t.has("stream")) await t.rejects("by a stream", t.spawn({ command: "true", user: "no-such-user" }), wanted);
@@ -156,7 +150,8 @@ export const users: Case[] = [
     rules: ["13.1"],
     needs: ["user"],
     async run(t) {
-      // The first has no account to give it a group. Cut to 32 bits, the others are root or mean "leave it as it is".
+      // The first uid has no account to supply a group. Truncated to 32 bits, the other ids become root or -1
+      // ("unchanged").
       for (const user of [STRANGER.uid, "4294967296", "4294967295", "-1", `${STRANGER.uid}:4294967296`]) {
         const found = await identity(t, user).catch(async (error) => {
           const { code } = await t.rejects(`the user ${user}`, Promise.reject(error));
@@ -184,29 +179,6 @@ export const users: Case[] = [
     },
   },
 ];
-
-/** The guest's own user with the most groups, other than root. The suite adds no accounts to a guest. */
-export async function account(t: Context): Promise<Account> {
-  const table = async (file: string) => (await t.run(`cat ${file} || :`)).split("\n").map((line) => line.split(":"));
-  const [passwd, group] = [await table("/etc/passwd"), await table("/etc/group")];
-  const accounts = passwd.flatMap(([name = "", , uid, gid = "", , home = "", shell]): Account[] => {
-    const others = group.filter((entry) => entry[3]?.split(",").includes(name)).map((entry) => entry[2] ?? "");
-    return Number(uid) > 0
-      ? [
-          {
-            name,
-            uid: String(uid),
-            gid,
-            home,
-            shell: shell || "/bin/sh",
-            groups: [...new Set([gid, ...others])].sort(),
-          },
-        ]
-      : [];
-  });
-  accounts.sort((a, b) => b.groups.length - a.groups.length);
-  return accounts[0] ?? t.unsupported("the guest has no user but root");
-}
 
 async function identity(t: Context, user: string | undefined): Promise<Pick<Account, "uid" | "gid" | "groups">> {
   const { stdout } = await t.exec({ ...shell("id -u; id -g; id -G"), cwd: "/", user });

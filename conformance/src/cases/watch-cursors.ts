@@ -1,4 +1,5 @@
-// Which watch a call means, and how watches and their readers keep apart.
+// Checks how a Watch call's id and cursor select a watch, and that separate watches and readers do not affect each
+// other. A cursor that the backend cannot honour must give an OVERFLOW event, never silence.
 import { randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { meanwhile } from "./support/programs.ts";
@@ -55,7 +56,8 @@ export const watchCursors: Case[] = [
   }),
   watchCase("two-on-one-folder", ["25.1", "25.10"], async (t) => {
     await t.run("mkdir sub");
-    // Neither has an id. Linux gives both the same descriptor if they share an inotify instance.
+    // Neither watch has an id. If they share an inotify instance, Linux gives both the same watch descriptor, and
+    // ending one ends both.
     const request = { id: "", recursive: true };
     const [ended, staying] = [await Watcher.start(t, request), await Watcher.start(t, request)];
     t.equal("the first watch", await ended.after("mkdir sub/a"), ["created sub/a/"]);

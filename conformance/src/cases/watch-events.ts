@@ -1,4 +1,4 @@
-// Which changes a watch reports, and under which path.
+// Checks which file changes a watch reports, and under which path, with awkward names, moves and bursts.
 import type { Case } from "../case.ts";
 import { relativePath } from "./support/paths.ts";
 import { GATE, meanwhile, openGate, range } from "./support/programs.ts";

@@ -1,12 +1,14 @@
+// Checks the basics of Watch: event types, recursion, excludes, cursors and permissions. Cases write events as lines
+// such as "created a/b/" (see support/watch.ts).
 import { randomUUID } from "node:crypto";
 import type { Case } from "../case.ts";
 import { crash, repeated } from "./support/crash.ts";
 import { filesOn } from "./support/files.ts";
 import { meanwhile } from "./support/programs.ts";
+import { UNKNOWN_USER } from "./support/users.ts";
 import { lineOf, OVERFLOW, Watcher, watchCase, watchesOf, whenThereIsRoom, withoutModified } from "./support/watch.ts";
 
-/** Ids that no distribution gives out. */
-const user = "61234:61235";
+const user = UNKNOWN_USER;
 
 export const watches: Case[] = [
   watchCase("types", ["25.1", "25.2"], async (t) => {

@@ -1,3 +1,6 @@
+// Checks the window: the limit on an attached execution's unacknowledged output. When it is full the program must
+// block, with nothing lost, while other calls still work. Unlike backpressure.ts, these cases use only core calls on
+// one connection.
 import { AckMode, SignalScope, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { type Flood, flood, leastWindow, PIPE_BYTES, socketBytes } from "./support/flood.ts";
@@ -9,7 +12,6 @@ import { code, finalRecord, recordOf, recordWhen, signal, spawnOwned } from "./s
 const MANUAL = { ackMode: AckMode.MANUAL };
 const KILL = { case: "name", value: "KILL" } as const;
 
-/** The window of unacknowledged output, with nothing but the core's calls and one connection. */
 export const windows: Case[] = [
   {
     name: "window/holds-stderr",
@@ -32,7 +34,8 @@ export const windows: Case[] = [
     async run(t) {
       const { windowBytes } = t.limits;
       const program = flood(t, bound(t) + MiB, "stderr");
-      // A backend that is short of memory blocks the program before the flood has made its files.
+      // Create the flood's files first, because a backend that is short of memory blocks the program before the flood
+      // begins.
       const first = `: > lines; echo $$ > flood; head -c ${Math.floor(0.9 * windowBytes)} /dev/zero`;
       const { id } = await spawnOwned(t, t.sh(`${first}; ${program.script}`));
       await recordWhen(t, "a first window of output", id, ({ outputBytes }) => outputBytes >= leastWindow(t));
@@ -74,7 +77,8 @@ export const windows: Case[] = [
       const program = flood(t, bound(t) + MiB);
       const first = await start(t, { ...t.sh(`${GATE}; ${program.script}`), retainBytes: 0n });
       first.close();
-      // A backend that has yet to notice the close may rightly send into it, and count that as acknowledged.
+      // Until the backend notices the close, it may rightly send output to the first stream and count it as
+      // acknowledged. Replacing that stream with one that acknowledges nothing removes the race.
       (await follow(t, first.id, { ownerKey: OWNER, ...MANUAL })).close();
       await openGate(t);
       await expectBlocked(t, "after the owner's stream has closed", program);

@@ -1,3 +1,5 @@
+// Checks the protocol's foundations: each declared wire format, Info, the core calls, very long deadlines, unknown
+// fields and methods, and gRPC's health and reflection services.
 import { create, fromBinary, type Message } from "@bufbuild/protobuf";
 import { WireType } from "@bufbuild/protobuf/wire";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
@@ -15,16 +17,15 @@ import {
 import type { Need } from "../backend/backend.ts";
 import type { Wire } from "../backend/connection.ts";
 import type { Case, Context } from "../case.ts";
-import { sharesItsBackend } from "./support/connections.ts";
+import { MANDATORY, sharesItsBackend } from "./support/connections.ts";
 import { healthCheck, reflectionInfo } from "./support/grpc.ts";
 import { ALL_BYTES, fourAtATime } from "./support/programs.ts";
 import { follow, Reader, start, starting } from "./support/reader.ts";
 import { code, recordOf, spawnOwned } from "./support/records.ts";
 
-export const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };
 const SERVICES = [ProcessService.typeName, SystemService.typeName];
 
-/** The others belong to a capability, or may be 0. */
+/** The limits that every backend must declare as 1 or more. The others belong to a capability, or may be 0. */
 const EXEC_LIMITS: LimitName[] = [
   "maxArgs",
   "maxArgBytes",
@@ -44,7 +45,10 @@ const EXEC_LIMITS: LimitName[] = [
 ];
 const STREAM_LIMITS: LimitName[] = ["windowBytes", "heartbeatMs", "maxWaitMs"];
 
-/** An hour or more in each unit, and values that pass 31 bits or 32 bits of milliseconds, or 63 bits of nanoseconds. */
+/**
+ * Deadlines of an hour or more in each unit, including ones that overflow 31 or 32 bits of milliseconds, or 63 bits of
+ * nanoseconds.
+ */
 const DEADLINES = {
   "connect-timeout-ms": ["3600000", "2147483648", "4294967297", "9999999999"],
   "grpc-timeout": ["3600000m", "3600S", "60M", "597H", "4294968S", "99999999H"],

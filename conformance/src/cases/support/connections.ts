@@ -1,4 +1,5 @@
 import { parseTarget } from "@guestwire/transport";
+import type { Wire } from "../../backend/connection.ts";
 import type { Context } from "../../case.ts";
 
 /**
@@ -8,3 +9,6 @@ import type { Context } from "../../case.ts";
 export function sharesItsBackend(t: Context): boolean {
   return t.has("resume") || !["command", "local"].includes(parseTarget(t.target).kind);
 }
+
+/** The wire format that every backend must speak. */
+export const MANDATORY: Wire = { protocol: "connect", encoding: "binary", http: "2" };

@@ -1,5 +1,7 @@
 import type { Context } from "../../case.ts";
+import type { Start } from "./reader.ts";
 import type { Outcome } from "./ways.ts";
+import { execute } from "./ways.ts";
 
 /** Prints its variables as the backend passed them. A shell would add its own. */
 export const SHOW_ENVIRONMENT = { command: "cat", args: ["/proc/self/environ"], cwd: "/" };
@@ -11,4 +13,12 @@ export function variablesIn(t: Context, { stdout }: Outcome): Record<string, str
   const repeated = names.filter((name, index) => names.indexOf(name) !== index);
   t.equal("the variables that the program was given twice", repeated, []);
   return Object.fromEntries(variables);
+}
+
+/** The variables that a program is started with. */
+export async function environment(
+  t: Context,
+  fields: Pick<Start, "id" | "env" | "user">,
+): Promise<Record<string, string>> {
+  return variablesIn(t, await execute(t, { ...SHOW_ENVIRONMENT, ...fields }));
 }

@@ -1,3 +1,5 @@
+// Checks that a client sends Confirm for every ending that it has received, and never for one that it has not. Confirm
+// lets the backend drop a result that it was keeping for a retry.
 import type { ClientCase, ClientContext } from "../context.ts";
 import { type WatchedClient, watchedClient } from "../watching.ts";
 
@@ -135,7 +137,10 @@ async function confirmation(t: ClientContext, { confirmed }: WatchedClient, id: 
   await t.until(`a Confirm of ${id}`, () => confirmed.has(id));
 }
 
-/** A later ending is confirmed in the same batch as an earlier one, or after it. So this waits for a later one. */
+/**
+ * Checks that `id` has not been confirmed. A client confirms endings in order, so once a later one is confirmed, `id`
+ * is not merely late.
+ */
 async function expectUnconfirmed(t: ClientContext, watched: WatchedClient, id: string, when: string): Promise<void> {
   const later = t.job(":");
   await watched.client.call("exec", later);

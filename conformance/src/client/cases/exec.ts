@@ -1,9 +1,8 @@
+// Checks a client's `exec`, `shell` and `script` on a healthy connection, and how it reports the backend's errors.
 import { randomBytes } from "node:crypto";
+import { ALL_BYTES, MiB } from "../../cases/support/programs.ts";
 import { base64, type ClientCase } from "../context.ts";
 import type { ClientError } from "../driver.ts";
-
-const MiB = 1 << 20;
-const ALL_BYTES = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
 
 export const execCases: ClientCase[] = [
   {

@@ -1,12 +1,17 @@
+// Checks a client against lost answers, cut connections and malformed replies. It must retry without running anything
+// twice, resume without losing a byte, and never invent a result.
 import { randomBytes } from "node:crypto";
 import { errorCodes } from "@guestwire/protocol";
+import { MiB } from "../../cases/support/programs.ts";
 import type { ClientCase, ClientContext } from "../context.ts";
 import type { ProxiedCall } from "../proxy/index.ts";
 
-const MiB = 1 << 20;
 const handle = "child";
 const stdout = { handle, stream: "stdout" } as const;
-/** Prints `first-part`, which its own text does not hold, and the rest once the file `go` exists. */
+/**
+ * Prints "first-part", and the rest once the file `go` exists. The quotes keep that text out of the record, so a proxy
+ * finds it only in the output.
+ */
 const TWO_PARTS = 'echo first-"part"; until [ -e go ]; do sleep 0.1; done; echo second; exit 6';
 
 const streams = ({ method }: ProxiedCall): boolean => method === "Stream" || method === "Attach";
@@ -239,7 +244,10 @@ export const faultCases: ClientCase[] = [
   },
 ];
 
-/** Names no id, so the client has to. */
+/**
+ * Drops the answer to a start, and checks that the retry does not run it again. The case gives no id, so the client
+ * must generate one.
+ */
 async function runsOnce(t: ClientContext, op: "exec" | "spawn"): Promise<void> {
   const proxy = await t.proxy();
   let dropped = false;
@@ -271,7 +279,8 @@ async function cancelOvertakesStart(t: ClientContext, op: "exec" | "spawn"): Pro
       return;
     }
     await call.forward();
-    // A client may wait for the answer to its start, so that goes back to it if it is still there.
+    // Deliver the held start after its Cancel. A client may be waiting for that start's answer, so the answer is
+    // forwarded too.
     if (call.method === "Cancel") delivered ??= held?.forward().catch(() => {});
   };
   const client = await t.client({ target: proxy.target });

@@ -1,8 +1,8 @@
+// Checks a client's file methods, including transfers that continue after a cut connection.
 import { randomBytes } from "node:crypto";
 import { expectContent } from "../../cases/support/files.ts";
+import { MiB } from "../../cases/support/programs.ts";
 import { base64, type ClientCase } from "../context.ts";
-
-const MiB = 1 << 20;
 
 export const fileCases: ClientCase[] = [
   {

@@ -1,8 +1,11 @@
+// Checks a client's methods for finding, globbing and editing files, including lost replies and a backend that returns
+// paths which the glob does not match.
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { FindResponseSchema, InfoResponseSchema } from "@guestwire/protocol";
 import { expectContent } from "../../cases/support/files.ts";
+import { UNKNOWN_USER } from "../../cases/support/users.ts";
 import { base64, type ClientCase, type ClientContext } from "../context.ts";
 import { forwardEdited } from "../forging.ts";
 
@@ -60,7 +63,7 @@ export const findAndEditCases: ClientCase[] = [
     async run(t) {
       const client = await t.client();
       await t.run("mkdir closed open; : > closed/a; : > open/b; chmod 700 closed; chmod 755 open");
-      const options = { user: "61234:61235" };
+      const options = { user: UNKNOWN_USER };
       await t.rejects("exists", client.invoke("files.exists", [`${t.dir}/closed/a`], options), "PERMISSION_DENIED");
       t.like("find", await client.invoke("files.find", [t.dir], { ...options, glob: ["?"] }), [
         { path: "closed", errno: "EACCES" },

@@ -1,4 +1,5 @@
-// What a backend may ask of a caller that has taken up frames. The proxy fails a case for any rule that is broken.
+// Checks that a client follows the rules of frames when the backend uses unusual but valid settings. The proxy fails a
+// case for any rule that the client breaks.
 import { randomBytes } from "node:crypto";
 import { CREDIT, DATA, END, frame, GREETING, RESET, UNKNOWN_TYPE, uint32 } from "../../frames/bytes.ts";
 import type { RawConnection } from "../../frames/connection.ts";

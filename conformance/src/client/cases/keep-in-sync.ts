@@ -1,3 +1,4 @@
+// Checks `keepInSync`, which syncs a folder again whenever the source changes.
 import type { ClientCase } from "../context.ts";
 import { expectResult, inBothDirections, type SyncResult, treesFor } from "../trees.ts";
 
@@ -11,7 +12,7 @@ export const keepInSyncCases: ClientCase[] = [
       await client.open("kept", "files.keepInSync", [source.path, destination.path], { direction, delete: true });
       const next = () => t.within("the next result", client.next<SyncResult>("kept"));
       expectResult(t, "the first result", await next(), { sent: [".gitignore", "src/a"], updated: ["src"] });
-      /** A change may take several passes. */
+      /** Makes a change, and reads results until one lists `path`, because one change may take several passes. */
       const expectAfter = async (script: string, list: "sent" | "deleted", path: string): Promise<void> => {
         const waiting = next();
         await source.run(script);

@@ -1,4 +1,5 @@
-// Output that the backend could not deliver must never pass for the whole of it.
+// Checks that a client never presents incomplete output as complete. A proxy rewrites the backend's answers to report
+// losses.
 import { ErrorCode, ExecResponseSchema, Started } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
 import type { ClientError } from "../driver.ts";

@@ -1,3 +1,5 @@
+// Checks that a client accepts a name in place of an id, and resolves the name only once, so that a retry cannot reach
+// the name's next holder.
 import { randomUUID } from "node:crypto";
 import { InfoResponseSchema } from "@guestwire/protocol";
 import { SLEEP } from "../../cases/support/programs.ts";

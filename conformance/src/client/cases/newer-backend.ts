@@ -1,4 +1,5 @@
-// A proxy puts values that no revision of the schema has into the backend's answers.
+// Checks that a client copes safely with a newer backend. A proxy puts values that no revision of the schema defines
+// into the answers.
 import {
   type ErrorCode,
   type Event,
@@ -35,7 +36,7 @@ export const newerBackendCases: ClientCase[] = [
       t.equal("the runs", await t.written("runs"), "x");
       t.like("list", await client.call("list", { labels: job.labels }), { ids: [job.id] });
 
-      // With no `finished_at` it is active, so both waits go on until the exit.
+      // A record with an unknown status and no `finished_at` counts as active, so both waits must last until the exit.
       const slow = t.job("until [ -e go ]; do sleep 0.1; done; exit 4");
       await client.call("spawn", { handle, ...slow });
       const waits = { result: client.call("result", { handle }), wait: client.call("wait", { id: slow.id }) };

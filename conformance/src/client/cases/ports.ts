@@ -1,3 +1,4 @@
+// Checks a client's `dial`, `waitForPort` and `stats`.
 import { randomBytes } from "node:crypto";
 import { startServer, unusedPort } from "../../cases/support/server.ts";
 import type { ClientCase } from "../context.ts";

@@ -1,3 +1,4 @@
+// Checks a client's `waitForOutput` and `waitForPort` on a running program, and the errors that they give.
 import { InfoResponseSchema } from "@guestwire/protocol";
 import { GATE, meanwhile, needProgram, openGate, SLEEP } from "../../cases/support/programs.ts";
 import { SERVE, SERVER, unusedPort } from "../../cases/support/server.ts";

@@ -1,3 +1,4 @@
+// Checks a client's methods for records (get, list, wait, cancel, release) and for attaching to an existing execution.
 import { base64, type ClientCase } from "../context.ts";
 
 const handle = "child";

@@ -1,4 +1,5 @@
-// The runner is the host's server, and its own Dial to the listener plays the program in the guest.
+// Checks a client's reverse tunnels. The runner plays both ends: it runs the server on the host, and its own Dial to
+// the listener stands in for a program in the guest.
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
@@ -32,7 +33,7 @@ const hostSocketPath = async (t: ClientContext): Promise<string> => `${await t.h
 /** Opens a reverse tunnel as the handle "reverse", and returns the fields with which a Dial reaches it. */
 async function reverse(t: ClientContext, client: Driver, options: object) {
   await client.open("reverse", "vm.reverse", [], { guestPort: 0, ...options });
-  // A killed driver's listener would stay until its time is up.
+  // Close the listener, because after the driver is killed it would stay until the backend times it out.
   t.defer(() => client.invoke("reverse.close").catch(() => {}));
   const guestPort = await client.invoke<number | string>("reverse.guestPort");
   return typeof guestPort === "number" ? { port: guestPort } : { socketPath: guestPort };
@@ -116,7 +117,7 @@ export const reverseCases: ClientCase[] = [
     t.equal("its ending on the host", await t.until("that ending", () => endings[0]), "reset");
     const waiting = ask(t, at, "meanwhile");
     waiting.catch(() => {});
-    // Longer than `reconnectMs`: a listener is asked for until it is closed.
+    // Wait longer than `reconnectMs`: a client must keep trying to restore a listener until the caller closes it.
     await t.sleep(1000);
     relay.refusing = false;
     t.equal("a connection that was made meanwhile", await t.within("its answer", waiting), "meanwhile");

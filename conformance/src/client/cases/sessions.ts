@@ -1,3 +1,4 @@
+// Checks a client's sessions: running lines, which sessions `dispose` closes, and a line whose reply is lost.
 import { randomUUID } from "node:crypto";
 import { createClient } from "@connectrpc/connect";
 import { SessionService } from "@guestwire/protocol";

@@ -1,4 +1,5 @@
-// What a client must tell a backend, so that the backend can notice that it has gone back to a snapshot.
+// Checks what a client tells a backend so that the backend can detect a restored snapshot: the history of its earlier
+// connections, the tail of the output that it has received, and the instance id that it expects.
 import { randomUUID } from "node:crypto";
 import { fromBinary } from "@bufbuild/protobuf";
 import {
@@ -29,7 +30,7 @@ export const snapshotCases: ClientCase[] = [
       const guest = await namingProxy(t);
       await guest.client.call("exec", t.job("true"));
       const answered = guest.calls.find(({ method }) => method === "Exec")?.frames?.number as number;
-      // Nothing is answered on the second connection, so the third must tell of both.
+      // Nothing is answered on the second connection, so the third connection's history must list both earlier ones.
       guest.dropsCallsOn = 1;
       const told = await toldAfterCut(t, guest, 2);
       t.like("the history on the third connection", told, { instanceId: guest.instanceId, names: ["0", "1"] });
@@ -135,7 +136,7 @@ export const snapshotCases: ClientCase[] = [
       const proxy = await t.proxy();
       const client = await t.client({ target: proxy.target });
       const job = t.job(": > ran");
-      // The backend never sees this start, which leaves it as one that has forgotten it.
+      // The backend never sees this start, which is the same as having forgotten it in a restore.
       let sent = false;
       proxy.onCall = (call) => {
         if (call.method !== "Exec") return call.forward();

@@ -1,3 +1,5 @@
+// Checks the fields that a client sets on a start, and that it does not retry a start after the backend may have
+// forgotten the id.
 import { InfoResponseSchema } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
 import { forwardEdited } from "../forging.ts";
@@ -47,7 +49,7 @@ export const startCases: ClientCase[] = [
     async run(t) {
       const { client, starts } = await watchedClient(t);
       t.digest("stdout", (await client.call("exec", { ...t.job("echo on"), noTimeout: true })).stdout, "on\n");
-      // The second field is for a backend that does not know the first.
+      // `timeout_ms` is the fallback for a backend that does not know `no_timeout`.
       t.like("the Exec", starts[0], { noTimeout: true, timeoutMs: t.limits.maxTimeoutMs });
       await client.call("spawn", { handle, ...t.job("exit 3"), noTimeout: true });
       t.equal("the exit", await client.call("exit", { handle }), { code: 3 });

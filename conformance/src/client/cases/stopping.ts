@@ -1,3 +1,5 @@
+// Checks a client's signals, timeouts, aborts and cancels, and the difference between `dispose`, which stops what the
+// client owns, and `close`, which only disconnects.
 import { Status } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
 import type { ClientError } from "../driver.ts";

@@ -1,16 +1,13 @@
+// Checks a client's `spawn`: streaming input and output, in bulk and in both directions, with backpressure.
 import { randomBytes } from "node:crypto";
+import { MiB, seq } from "../../cases/support/programs.ts";
 import { base64, type ClientCase } from "../context.ts";
 
-const MiB = 1 << 20;
 /** What a client may hold of output that its caller has not read. */
 const CLIENT_BUFFER_BYTES = 32 * MiB;
 const handle = "child";
 const stdout = { handle, stream: "stdout" } as const;
 const stderr = { handle, stream: "stderr" } as const;
-
-export function counting(to: number): string {
-  return `${Array.from({ length: to }, (_, n) => n + 1).join("\n")}\n`;
-}
 
 export const streamCases: ClientCase[] = [
   {
@@ -56,7 +53,7 @@ export const streamCases: ClientCase[] = [
     async run(t) {
       const client = await t.client();
       await client.call("spawn", { handle, ...t.job("seq 1 200000; printf END") });
-      t.digest("stdout", await client.call("drain", { ...stdout, pauseMs: 5 }), `${counting(200_000)}END`);
+      t.digest("stdout", await client.call("drain", { ...stdout, pauseMs: 5 }), `${seq(200_000)}END`);
       t.equal("the exit", await client.call("exit", { handle }), { code: 0 });
     },
   },
@@ -67,7 +64,7 @@ export const streamCases: ClientCase[] = [
       const client = await t.client();
       await client.call("spawn", { handle, ...t.job("seq 1 5000; exit 4") });
       t.equal("the exit", await client.call("exit", { handle }), { code: 4 });
-      t.digest("stdout", await client.call("drain", stdout), counting(5000));
+      t.digest("stdout", await client.call("drain", stdout), seq(5000));
     },
   },
   {
@@ -77,8 +74,8 @@ export const streamCases: ClientCase[] = [
       const client = await t.client();
       await client.call("spawn", { handle, ...t.job("seq 1 900000 & seq 1 800000 >&2; wait") });
       const [out, err] = [client.call("drain", stdout), client.call("drain", stderr)];
-      t.digest("stdout", await out, counting(900_000));
-      t.digest("stderr", await err, counting(800_000));
+      t.digest("stdout", await out, seq(900_000));
+      t.digest("stderr", await err, seq(800_000));
     },
   },
   {

@@ -1,11 +1,14 @@
-// Holds a client's ignore rules to git's own, which the runner's machine must have.
+// Checks which files a client's sync ignores. The first case compares it with git itself, which the runner's machine
+// must have.
 import type { ClientCase } from "../context.ts";
 import { expectResult, hostTree, inBothDirections, treesFor } from "../trees.ts";
 
-/** With none of the runner's variables: under a git hook, GIT_DIR would lead it to the user's own repository. */
+/**
+ * Runs git with an empty environment. Under a git hook, GIT_DIR would otherwise point it at the user's own repository.
+ */
 const GIT = 'env -i PATH="$PATH" HOME=/nonexistent GIT_CONFIG_NOSYSTEM=1 git -c core.ignorecase=false';
 
-/** As arguments of printf. */
+/** The ignore files and their contents, as formats for printf. */
 const RULES = {
   ".git/info/exclude": String.raw`private\nshown\n`,
   ".gitignore": String.raw`\357\273\277.env\r\n*.log\r\n!keep.log\n# comment\n\\#hash\n\\!bang\n/top\nbuild/\nvendor/\nSecret\n!shown\ndoc/*.tmp\n**/gen/*.js\nall/**\n!all/back\nm/**/z\n[a-c]x\n[!a-c]y\n[[:digit:]]n\nq?\nspace\\ \ntrail  \nvoilà\nwide /\nin/**/\npadded/  \ndead/\n!dead/alive\nlast`,

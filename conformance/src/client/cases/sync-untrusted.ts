@@ -1,9 +1,11 @@
+// Checks that a hostile guest cannot use a sync to write outside the host's destination, or to create a setuid file
+// there.
 import { type ScanResponse, ScanResponseSchema } from "@guestwire/protocol";
 import type { ClientCase } from "../context.ts";
 import { forwardEdited } from "../forging.ts";
 import { treesFor } from "../trees.ts";
 
-/** Changes an answer that lists the files "a" and "b". */
+/** Ways to falsify a Scan answer that lists the files "a" and "b". */
 const LIES: Record<string, (answer: ScanResponse) => void> = {
   "a name with a slash": withNames("../outside\0b\0"),
   "the name ..": withNames("..\0b\0"),

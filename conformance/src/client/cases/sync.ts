@@ -1,3 +1,7 @@
+// Checks a client's folder sync, mostly in both directions: it sends only what changed, never follows a link out of the
+// destination, and deletes only what it was asked to.
+
+import { UNKNOWN_USER } from "../../cases/support/users.ts";
 import type { ClientCase } from "../context.ts";
 import { expectResult, inBothDirections, treesFor } from "../trees.ts";
 
@@ -40,7 +44,8 @@ export const syncCases: ClientCase[] = [
     "renamed-over-its-like",
     async (t, { source, destination, direction, expectSync }) => {
       const client = await t.client();
-      // As after a clone, they all have one size and one time, which is not a whole second.
+      // As after `git clone`, all files have the same size and time, so only their content shows that one was renamed
+      // over another.
       await source.run(`mkdir -p a/b gone; : > ../time
         for file in c1 c2 c3 c4 c5 c6 c7 c8 c9 a/b/c gone/c secret; do
           printf '%8s' $file > $file; touch -r ../time $file
@@ -227,7 +232,7 @@ export const syncCases: ClientCase[] = [
     async run(t) {
       const { source, destination, sync, expectSync, expectAlike } = await treesFor(t, "in");
       const client = await t.client();
-      const options = { user: "61234:61235", delete: true };
+      const options = { user: UNKNOWN_USER, delete: true };
       await destination.run("chown 61234 .");
       const change = (script: string) => source.run(`chmod -R u+w .; ${script}; chmod -R a-w ./*`);
       await change("mkdir -p store/old; echo one > store/file; : > store/old/file");

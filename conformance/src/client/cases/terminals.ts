@@ -1,3 +1,4 @@
+// Checks a client's terminals: size, interrupts, hanging up, and reattaching with the current screen.
 import { base64, type ClientCase } from "../context.ts";
 
 const handle = "terminal";

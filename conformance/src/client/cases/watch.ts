@@ -1,3 +1,4 @@
+// Checks a client's file watches: events, resuming after cuts, overflows, closing, and forged events.
 import { fromBinary } from "@bufbuild/protobuf";
 import { type FileEventType, WatchRequestSchema, WatchResponseSchema } from "@guestwire/protocol";
 import { lineOf, watchesOf } from "../../cases/support/watch.ts";
@@ -72,7 +73,8 @@ export const watchCases: ClientCase[] = [
       const client = await t.client();
       await client.open("w", "files.watch", [t.dir]);
       await watchesOf(t).unwatch({ cursor: await client.invoke<string>("w.cursor") });
-      // A client that asks ahead of its caller may have had its call answered by the Unwatch, with no event.
+      // A client that reads ahead may have had a call ended by the Unwatch with no event. It must still report the
+      // overflow.
       await expectNext(t, client, { type: "overflow", path: "." });
       await t.run("mkdir a");
       await expectNext(t, client, { type: "created", path: "a" });

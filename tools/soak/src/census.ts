@@ -55,7 +55,6 @@ export async function takeCensus(rig: Rig): Promise<Census> {
   await gateway.call("GET", `/v1/guests/${GUEST}/health`);
   gateway.closeConnections();
   const { agent } = await direct.stats();
-  const budgetBytes = await rig.budgetBytes();
   const args = ["-c", SURVEY, "sh", String(agent.pid)];
   const survey = await direct.exec({ command: "/bin/sh", args, stdin: "\n", maxOutputBytes: 8 * MiB });
   await direct.executions.release(survey.record.id);
@@ -73,7 +72,7 @@ export async function takeCensus(rig: Rig): Promise<Census> {
       records: agent.running + agent.finished,
       sessions: (await direct.sessions()).length,
       uploads: agent.uploads,
-      "budget bytes": budgetBytes,
+      "budget bytes": agent.budgetUsedBytes - rig.earlyCancels.budgetBytes,
       "resident bytes": agent.residentBytes,
     },
     keeper: {

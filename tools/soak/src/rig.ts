@@ -21,6 +21,7 @@ import type * as Machines from "@guestwire/vm";
 import { hasCode, isRefusedStart } from "./agent-errors.ts";
 import { connect, proto } from "./built-client.ts";
 import { CpuMeter } from "./cpu.ts";
+import { EarlyCancels } from "./early-cancels.ts";
 import { Gateway, GUEST } from "./gateway.ts";
 import { StoredExecutions } from "./stored-executions.ts";
 import { Tally } from "./tally.ts";
@@ -34,8 +35,6 @@ const MAX_FINISHED = 8192;
 const BUDGET_BYTES = { least: 32 * KiB * KiB, forEachJob: 512 * KiB };
 /** Large enough that starts are refused by the budget, and never by this limit. */
 const MAX_RUNNING = 4096;
-/** What the agent charges to its budget for one remembered id, in memory and in the state directory. */
-const USED_ID_BYTES = 80;
 const REPLACEMENT_WAIT_MS = 300_000;
 const POLL_MS = 20;
 
@@ -62,12 +61,12 @@ export class Rig {
   stored!: StoredExecutions;
   /** The signatures of one-shot commands whose gateway was killed. Their programs may be left waiting for input. */
   readonly ownerless = new Set<string>();
+  readonly earlyCancels = new EarlyCancels();
   readonly servingProcessKills = { begun: 0, ended: 0 };
   /** Undefined if the agent is in a guest. */
   cpu: CpuMeter | undefined;
   /** Holds the agent's state, the gateway's data, and what `heap-probe.cjs` writes. */
   directory = "";
-  #idsCancelledFirst = 0;
   #cutsCounted = 0;
   readonly #relays: Relay[] = [];
   readonly #closers: (() => unknown)[] = [];
@@ -150,30 +149,6 @@ export class Rig {
     this.cpu?.beforeKill("gateway", this.gateway.pid);
     await this.gateway.killAndRestart(whileDown);
     this.tally.add("kills of the gateway");
-  }
-
-  /**
-   * If a Cancel reaches the agent before its start does, the agent keeps the id until the guest reboots, so that the
-   * start can never run. Such ids rightly stay in the budget, and must be counted for the census to be exact.
-   */
-  async countIfCancelledFirst(id: string): Promise<void> {
-    const { direct } = this;
-    try {
-      if ((await direct.executions.get(id)).command === "") this.#idsCancelledFirst++;
-    } catch (error) {
-      if (hasCode(error, "NOT_FOUND")) return;
-      if (!hasCode(error, "EXPIRED")) throw error;
-      // The record is gone. Another start under the id is ABORTED if a Cancel came first, and else ALREADY_EXISTS.
-      await direct.exec({ id, generatedId: true, command: "true" }).catch((refusal) => {
-        if (hasCode(refusal, "ABORTED")) this.#idsCancelledFirst++;
-        else if (!hasCode(refusal, "ALREADY_EXISTS")) throw refusal;
-      });
-    }
-  }
-
-  /** How much of the agent's budget is in use, apart from the ids that it keeps until the guest reboots. */
-  async budgetBytes(): Promise<number> {
-    return (await this.direct.stats()).agent.budgetUsedBytes - this.#idsCancelledFirst * USED_ID_BYTES;
   }
 
   async #startAgent(env: Record<string, string>): Promise<void> {

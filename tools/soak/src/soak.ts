@@ -81,6 +81,7 @@ export class Soak {
     for (const round of ROUNDS) if (this.#goesOn) await this.#runRound(round, count);
     // An audit takes back the executions that were stopped before they signed, so the last round may need a sequel.
     while (runner.executions < count && this.#goesOn) await this.#runRound(LAST_ROUND, count);
+    await rig.earlyCancels.count(rig.direct);
     await this.#releaseRecords();
     const end = await this.#lastCensus(baseline);
 
@@ -203,7 +204,9 @@ export class Soak {
   async #lastCensus(baseline: Census): Promise<Census> {
     const { rig } = this;
     const deadline = performance.now() + 1.1 * rig.options.idMemoryMs + SETTLE_MS;
-    while ((await rig.budgetBytes()) > 0 && performance.now() < deadline) await setTimeout(CENSUS_PAUSE_MS);
+    const holdsIds = async (): Promise<boolean> =>
+      (await rig.direct.stats()).agent.budgetUsedBytes > rig.earlyCancels.budgetBytes;
+    while ((await holdsIds()) && performance.now() < deadline) await setTimeout(CENSUS_PAUSE_MS);
     const first = await takeCensus(rig);
     let last = first;
     while (findLeaks(baseline, last).length > 0 && performance.now() < deadline) {

@@ -80,11 +80,8 @@ async function cancel(execution: Execution): Promise<void> {
   const { rig, dice } = execution;
   const id = await startDurable(execution, "exec sleep 3600", { terminal: dice.oneIn(2) });
   await rig.gateway.call("POST", `/v1/execs/${id}/cancel`);
-  try {
-    await followDurable(execution, id, { status: "cancelled", exitCode: null, log: "" });
-  } finally {
-    await rig.countIfCancelledFirst(id);
-  }
+  rig.earlyCancels.consider(id);
+  await followDurable(execution, id, { status: "cancelled", exitCode: null, log: "" });
 }
 
 /** The program prints half of its output around the kill, and the rest when it is told that the gateway is dead. */

@@ -53,9 +53,9 @@ async function cancel({ vm, dice, sh }: Execution): Promise<void> {
 /** The caller's AbortSignal fires before, during or after the start. */
 async function abort({ rig, vm, dice, sh }: Execution): Promise<Runs> {
   const start = { ...sh(endless(dice)), killGraceMs: dice.size(256), signal: AbortSignal.timeout(dice.size(2048)) };
-  const running = vm.exec(start).catch(async (error) => {
+  const running = vm.exec(start).catch((error) => {
     // Also after other errors than ABORTED: a Cancel that is sent again is EXPIRED if its record has been evicted.
-    if (error.detail.started !== "yes") await rig.countIfCancelledFirst(error.detail.executionId);
+    if (error.detail.started !== "yes") rig.earlyCancels.consider(error.detail.executionId);
     throw error;
   });
   const { detail } = await expectFailure(running, "ABORTED");

@@ -127,6 +127,12 @@ export class Rig {
     this.#cutsCounted = cuts();
   }
 
+  /** Cuts the open connections of one relay now, however few bytes they have carried. */
+  cutOneRelay(dice: Dice): void {
+    const busy = this.#relays.filter(({ openConnections }) => openConnections > 0);
+    if (busy.length > 0) dice.pick(busy).cut();
+  }
+
   /** Resolves once another serving process answers. The signal is sent by a command, so that this works in a guest. */
   async killServingProcess(name: "KILL" | "TERM"): Promise<void> {
     const { direct } = this;

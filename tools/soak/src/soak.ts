@@ -10,10 +10,10 @@ import { Crowd } from "./crowd.ts";
 import { GATEWAY_KILL } from "./jobs/gateway.ts";
 import type { Kind } from "./jobs/job.ts";
 import { KINDS } from "./jobs/kinds.ts";
-import { KillSchedule } from "./kill-schedule.ts";
 import { LEDGER_FILE } from "./ledger.ts";
 import type { Rig } from "./rig.ts";
 import { Runner } from "./runner.ts";
+import { Schedule } from "./schedule.ts";
 import { DISTURBANCES } from "./tally.ts";
 
 interface Round {
@@ -42,8 +42,8 @@ const LAST_ROUND: Round = { until: 1, load: 1 / 10, kills: false, pressure: fals
 const MIN_JOBS_AT_ONCE = 20;
 /** Under pressure, one member of the crowd leaves for each this many jobs at once. A member's room holds about two jobs. */
 const JOBS_PER_FREED_MEMBER = 4;
-/** The average count of executions between kills. A short round has shorter intervals, so that it still has kills. */
-const KILL_INTERVALS = { servingProcess: 400, gateway: 1200 };
+/** The average count of executions between disturbances of a kind. A short round has shorter intervals, so that it has each kind. */
+const INTERVALS = { cut: 200, servingProcessKill: 400, gatewayKill: 1200 };
 /** After this many problems no more are printed, and no more jobs are begun. */
 const MAX_PROBLEMS = 20;
 /** How long the figures of a census get to settle, beyond the time for which the agent remembers ids. */
@@ -58,7 +58,7 @@ export class Soak {
   mostAtOnce = 0;
   /** Once this is set, no more jobs are begun, and the run goes on to its audits and its last census. */
   windingDown = false;
-  #killSchedules = 0;
+  #schedules = 0;
 
   constructor(
     private readonly rig: Rig,
@@ -112,11 +112,11 @@ export class Soak {
     await this.#audit();
   }
 
-  async #runRound({ until, load, kills, pressure }: Round, count: number): Promise<void> {
+  async #runRound(round: Round, count: number): Promise<void> {
+    const { until, load, pressure } = round;
     const { rig, runner } = this;
     const { concurrency } = rig.options;
     const jobsAtOnce = Math.max(Math.ceil(concurrency * load), Math.min(concurrency, MIN_JOBS_AT_ONCE));
-    const executions = Math.ceil(until * count) - runner.executions;
     runner.round = { jobsAtOnce, pressure };
     rig.cutConnectionsFor(jobsAtOnce + (pressure ? concurrency : 0));
 
@@ -126,13 +126,13 @@ export class Soak {
       this.mostAtOnce = Math.max(this.mostAtOnce, crowd.size);
       await crowd.release(Math.ceil(jobsAtOnce / JOBS_PER_FREED_MEMBER));
     }
-    // The crowd's executions belong to the round, but a short round must still have as many other jobs as it runs at once.
-    const end = Math.max(Math.ceil(until * count) - crowd.size, runner.executions + Math.min(executions, jobsAtOnce));
-    const schedules = kills ? this.#scheduleKills(end - runner.executions, jobsAtOnce, pressure) : [];
+    // The crowd's executions count for the round. However short it is, it also has as many other jobs as it runs at once.
+    const end = Math.max(Math.ceil(until * count) - crowd.size, runner.executions + jobsAtOnce);
+    const schedules = this.#scheduleDisturbances(round, end - runner.executions, jobsAtOnce);
     await atOnce(jobsAtOnce, async () => {
       while (runner.executions < end && this.#goesOn) {
         await runner.runNext();
-        for (const schedule of schedules) schedule.killIfDue();
+        for (const schedule of schedules) schedule.strikeIfDue();
       }
     });
     for (const schedule of schedules) await schedule.idle();
@@ -140,25 +140,27 @@ export class Soak {
     await this.#audit();
   }
 
-  #scheduleKills(executions: number, jobsAtOnce: number, pressure: boolean): KillSchedule[] {
+  #scheduleDisturbances({ kills, pressure }: Round, executions: number, jobsAtOnce: number): Schedule[] {
     const { rig, runner } = this;
-    const schedule = (usualInterval: number, kill: (dice: Dice) => Promise<void>): KillSchedule => {
-      // Jobs have the dice with numbers from 0 up.
-      const dice = new Dice(rig.options.seed, -++this.#killSchedules);
+    const schedule = (usualInterval: number, strike: (dice: Dice) => Promise<void>): Schedule => {
+      // The dice of jobs have the numbers from 0 up.
+      const dice = new Dice(rig.options.seed, -++this.#schedules);
       const plan = {
-        interval: Math.max(1, Math.min(usualInterval, executions)),
+        interval: Math.min(usualInterval, executions),
         minInterval: jobsAtOnce,
-        kill: () =>
-          kill(dice).then(
-            () => rig.tally.add("kills under budget pressure", Number(pressure)),
-            (error) => this.#report(`a kill failed: ${error}`),
-          ),
+        strike: () => strike(dice).catch((error) => this.#report(`a disturbance failed: ${error}`)),
       };
-      return new KillSchedule(plan, dice, () => runner.executions);
+      return new Schedule(plan, dice, () => runner.executions);
     };
+    const cuts = schedule(INTERVALS.cut, async (dice) => rig.cutOneRelay(dice));
+    if (!kills) return [cuts];
+    const countPressure = (): void => rig.tally.add("kills under budget pressure", Number(pressure));
     return [
-      schedule(KILL_INTERVALS.servingProcess, (dice) => rig.killServingProcess(dice.oneIn(4) ? "TERM" : "KILL")),
-      schedule(KILL_INTERVALS.gateway, () => runner.runNext(GATEWAY_KILL)),
+      cuts,
+      schedule(INTERVALS.servingProcessKill, (dice) =>
+        rig.killServingProcess(dice.oneIn(4) ? "TERM" : "KILL").then(countPressure),
+      ),
+      schedule(INTERVALS.gatewayKill, () => runner.runNext(GATEWAY_KILL).then(countPressure)),
     ];
   }
 

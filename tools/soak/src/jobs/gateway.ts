@@ -18,6 +18,8 @@ export const GATEWAY_JOBS: Kind[] = [
 /** Every kill of the gateway is made by a job of this kind, so that a durable execution is always under way. */
 export const GATEWAY_KILL = executionKind("gateway, kill", 0, "once", killGateway);
 
+const POLL_MS = 10;
+
 /** The events of one execution, which may come in several answers. */
 class Events {
   stdout = "";
@@ -91,7 +93,13 @@ async function killGateway(execution: Execution): Promise<void> {
   const line = `seq 1 ${half}; until [ -e ${flag} ]; do sleep 0.1; done; rm ${flag}; seq ${half + 1} ${2 * half}`;
   const id = await startDurable(execution, line);
   const kill = async (): Promise<void> => {
-    await setTimeout(dice.size(64));
+    // The next gateway must resume in the middle of the log, so some of it has to be stored first.
+    for (;;) {
+      const { outputBytes, finishedAt } = JSON.parse(await rig.gateway.call("GET", `/v1/execs/${id}`));
+      if (finishedAt !== null) return;
+      if (outputBytes > 0) break;
+      await setTimeout(POLL_MS);
+    }
     await rig.killGateway(() => rig.direct.files.makeSymlink(flag, "."));
   };
   const wanted = { status: "exited", exitCode: 0, log: numbersUpTo(2 * half) };

@@ -48,7 +48,7 @@ const INTERVALS = { cut: 200, servingProcessKill: 400, gatewayKill: 1200 };
 const MAX_PROBLEMS = 20;
 /** How long the figures of a census get to settle, beyond the time for which the agent remembers ids. */
 const SETTLE_MS = 60_000;
-const CENSUS_PAUSE_MS = 500;
+const CENSUS_PAUSE_MS = 1000;
 const RELEASES_AT_ONCE = 64;
 
 export class Soak {
@@ -128,6 +128,8 @@ export class Soak {
     }
     // The crowd's executions count for the round. However short it is, it also has as many other jobs as it runs at once.
     const end = Math.max(Math.ceil(until * count) - crowd.size, runner.executions + jobsAtOnce);
+    const kills = (): number => rig.servingProcessKills.ended + rig.gateway.kills;
+    const killsBefore = kills();
     const schedules = this.#scheduleDisturbances(round, end - runner.executions, jobsAtOnce);
     await atOnce(jobsAtOnce, async () => {
       while (runner.executions < end && this.#goesOn) {
@@ -136,11 +138,12 @@ export class Soak {
       }
     });
     for (const schedule of schedules) await schedule.idle();
+    if (pressure) rig.tally.add("kills under budget pressure", kills() - killsBefore);
     await crowd.release();
     await this.#audit();
   }
 
-  #scheduleDisturbances({ kills, pressure }: Round, executions: number, jobsAtOnce: number): Schedule[] {
+  #scheduleDisturbances({ kills }: Round, executions: number, jobsAtOnce: number): Schedule[] {
     const { rig, runner } = this;
     const schedule = (usualInterval: number, strike: (dice: Dice) => Promise<void>): Schedule => {
       // The dice of jobs have the numbers from 0 up.
@@ -154,13 +157,10 @@ export class Soak {
     };
     const cuts = schedule(INTERVALS.cut, async (dice) => rig.cutOneRelay(dice));
     if (!kills) return [cuts];
-    const countPressure = (): void => rig.tally.add("kills under budget pressure", Number(pressure));
     return [
       cuts,
-      schedule(INTERVALS.servingProcessKill, (dice) =>
-        rig.killServingProcess(dice.oneIn(4) ? "TERM" : "KILL").then(countPressure),
-      ),
-      schedule(INTERVALS.gatewayKill, () => runner.runNext(GATEWAY_KILL).then(countPressure)),
+      schedule(INTERVALS.servingProcessKill, (dice) => rig.killServingProcess(dice.oneIn(4) ? "TERM" : "KILL")),
+      schedule(INTERVALS.gatewayKill, () => runner.runNext(GATEWAY_KILL)),
     ];
   }
 
@@ -208,7 +208,7 @@ export class Soak {
     const deadline = performance.now() + 1.1 * rig.options.idMemoryMs + SETTLE_MS;
     const holdsIds = async (): Promise<boolean> =>
       (await rig.direct.stats()).agent.budgetUsedBytes > rig.earlyCancels.budgetBytes;
-    while ((await holdsIds()) && performance.now() < deadline) await setTimeout(CENSUS_PAUSE_MS);
+    while ((await holdsIds()) && performance.now() < deadline) await setTimeout(CENSUS_PAUSE_MS / 4);
     const first = await takeCensus(rig);
     let last = first;
     while (findLeaks(baseline, last).length > 0 && performance.now() < deadline) {

@@ -56,7 +56,7 @@ async function runSession(job: Job): Promise<void> {
   try {
     for (let linesLeft = dice.between(2, 6); linesLeft > 0; linesLeft--) {
       await job.execute("once", (execution) =>
-        runLine(execution).catch((error) => {
+        runLine(execution).catch((error): Runs => {
           if (!hasCode(error, "INVALID_STATE") || !error.message.includes(BUDGET_LIMIT)) throw error;
           // The agent had no room for the previous line's changes, and has refused this line in order to say so.
           job.blameBudget("session changes not kept", error);

@@ -58,7 +58,8 @@ func (service) Cancel(ctx context.Context, r *pb.CancelRequest) (*pb.CancelRespo
 		e = bar(r.Id)
 	}
 	if e.barred {
-		// Under another instance it may have run, so this record would be untrue. That holds for a repeat as well.
+		// If the caller names another instance, the command may have run there, so a record that says "never started" would
+		// be false. The check also applies to a repeated Cancel.
 		if err := checkUnused(r.Id, r.InstanceId); err != nil {
 			return nil, err
 		}
@@ -75,7 +76,7 @@ func (service) Cancel(ctx context.Context, r *pb.CancelRequest) (*pb.CancelRespo
 	return &pb.CancelResponse{Record: e.snapshot()}, nil
 }
 
-// bar uses up an id whose start may still be on its way.
+// bar records a Cancel for an unknown id, so that a start with that id which is still on its way will be refused.
 func bar(id string) *execution {
 	e := newExecution(id)
 	e.barred, e.record.Cause = true, pb.StopCause_STOP_CAUSE_CANCEL

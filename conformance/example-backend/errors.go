@@ -48,7 +48,7 @@ func (e *execution) fail(code pb.ErrorCode, message string) error {
 	return failAbout(e.record.Id, e.started(), code, message)
 }
 
-// callOver is the error for a call whose own deadline has passed. A caller that has gone hears nothing.
+// callOver is the error for a call whose own deadline has passed. If the caller has left instead, nobody receives it.
 func (e *execution) callOver() error {
 	return e.fail(pb.ErrorCode_ERROR_CODE_TIMED_OUT, "the call's deadline has passed")
 }

@@ -39,7 +39,8 @@ func (service) Exec(ctx context.Context, exec *pb.ExecRequest) (*pb.ExecResponse
 	return e.result.answer, nil
 }
 
-// asSpawn copies the fields that both kinds of start have. They have the same numbers, so the encoding carries them over.
+// asSpawn converts an Exec's request to a SpawnRequest. Their common fields have the same numbers, so encoding one and
+// decoding it as the other copies them.
 func asSpawn(exec *pb.ExecRequest) *pb.SpawnRequest {
 	exec.ProtoReflect().SetUnknown(nil) // An unknown field must not turn into one of Spawn's own.
 	request := &pb.SpawnRequest{}

@@ -16,7 +16,7 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// linger is how long output may stay open after the exit, unless it is followed.
+// linger is how long to wait for the output to close after the exit, when after_exit is not FOLLOW.
 const linger = 200 * time.Millisecond
 
 type execution struct {
@@ -109,7 +109,8 @@ func (e *execution) supervise(deadline context.Context, release context.CancelFu
 	}
 }
 
-// awaitCommand waits for all that the deadline covers, or for a stop. It returns false if the deadline comes first.
+// awaitCommand waits for the exit, and then for the end of the output (under FOLLOW) or for filters. It returns early
+// if a stop begins, and returns false if the deadline comes first.
 func (e *execution) awaitCommand(deadline context.Context) bool {
 	if e.afterExit == pb.AfterExit_AFTER_EXIT_FOLLOW {
 		return e.await(deadline, func() bool { return e.stopped || e.exited() && e.outputClosed() })
@@ -143,7 +144,7 @@ func (e *execution) started() pb.Started {
 	return pb.Started_STARTED_YES
 }
 
-// snapshot copies the record, since an answer is encoded after mu has been let go.
+// snapshot copies the record, because an answer is encoded after mu has been released.
 func (e *execution) snapshot() *pb.Execution {
 	record := proto.CloneOf(e.record)
 	record.OutputBytes, record.RetainedFrom, record.Acknowledged = e.log.end(), e.log.retainedFrom(), e.log.acknowledged
@@ -157,7 +158,7 @@ func (e *execution) notify() {
 	e.changed = make(chan struct{})
 }
 
-// await lets go of mu until ready is true. It returns false if ctx ends first.
+// await releases mu and waits until ready returns true. It returns false if ctx ends first.
 func (e *execution) await(ctx context.Context, ready func() bool) bool {
 	for !ready() {
 		if ctx.Err() != nil {
@@ -180,7 +181,7 @@ func (e *execution) awaitFor(ctx context.Context, limit time.Duration, ready fun
 	return e.await(ctx, ready)
 }
 
-// unlocked does something that may block. Any state may have changed when it returns.
+// unlocked releases mu while it runs block. Any state may have changed when it returns.
 func unlocked(block func()) {
 	mu.Unlock()
 	defer mu.Lock()

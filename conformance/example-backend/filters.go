@@ -53,12 +53,13 @@ func (e *execution) findFilters() (sure, possible, hasInput bool) {
 		if err != nil {
 			continue
 		}
-		// A shell's background job ignores SIGINT, or has a group of its own. But a filter on a named pipe has to be one.
+		// A shell's background job ignores SIGINT or has its own process group, and is not a filter. The exception is a
+		// reader of a named pipe, because such a filter can only be started as a background job.
 		target, _ := os.Readlink(stdin)
 		named := path.IsAbs(target)
 		if possible = true; named || !p.ignoresInterrupt && p.group == e.tree.session {
 			if named {
-				// A named pipe shows a hang-up only to a reader that has seen a writer.
+				// Linux reports a hang-up on a named pipe only to a reader that has seen a writer, so open and close one.
 				writer, _ := unix.Open(stdin, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 				unix.Close(writer)
 			}

@@ -12,7 +12,7 @@ import (
 
 const (
 	inputPiece = 64 * kib
-	// inputCredit has room for the piece that is being written, which the program may have before it is counted.
+	// inputCredit includes one extra piece, because the program may read the piece being written before it is counted.
 	inputCredit = 256*kib + inputPiece
 )
 

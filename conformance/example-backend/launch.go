@@ -21,9 +21,10 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// shedInheritance gives up what the backend has inherited and would pass on to every program.
+// shedInheritance gives up the state that the backend has inherited and would otherwise pass on to every program.
 func shedInheritance() error {
-	// A signal that is ignored stays so across exec, and one that is caught does not. Go catches the others already.
+	// An ignored signal stays ignored across exec, while a caught one is reset to its default. Go already catches the
+	// others.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGCONT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range descriptors {
@@ -39,7 +40,8 @@ func shedInheritance() error {
 
 // launch starts the program and the goroutines that serve its pipes, or says why it could not.
 func (e *execution) launch(r *pb.SpawnRequest) *pb.StartFailure {
-	// A failed fork does not tell a bad directory from a bad program. The dot needs a directory that may be entered.
+	// The error of a failed start does not say whether the directory or the program was at fault, so check the directory
+	// first. With "/." appended, the path must be a directory that may be entered.
 	if err := unix.Access(r.Cwd+"/.", unix.X_OK); err != nil {
 		return startFailure(r, pb.StartStep_START_STEP_CWD, r.Cwd, err)
 	}

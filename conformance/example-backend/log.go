@@ -11,7 +11,8 @@ import (
 
 const maxOutputEvent = 64 * kib
 
-// outputLog has two parts, so that children who print for ever cannot push out what the owner has yet to read.
+// outputLog has two parts, so that output from children after the final status cannot evict output that the owner has
+// yet to read.
 type outputLog struct {
 	own          span // What came before the final status.
 	later        span // What came after it. It follows on from own.
@@ -19,7 +20,7 @@ type outputLog struct {
 	retain       uint64
 }
 
-// span is a run of the log. Its bytes are never overwritten, so an event can share them.
+// span is a contiguous part of the log. Its bytes are never overwritten, so an event can share them without a copy.
 type span struct {
 	start   uint64
 	data    []byte

@@ -51,7 +51,7 @@ func run(socket, tokenFile string) error {
 	ending, cancel := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	defer cancel()
 
-	// The umask makes the socket private from its first moment. Programs get the original one.
+	// A strict umask makes the socket private from the moment it exists. Programs get the original umask.
 	umask := unix.Umask(0o177)
 	listener, err := net.Listen("unix", socket)
 	unix.Umask(umask)

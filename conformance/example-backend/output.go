@@ -44,7 +44,7 @@ func (e *execution) pump(pipe *outputPipe) {
 	e.notify()
 }
 
-// room is how many bytes may be read now. What comes after the final status is history, which waits for nobody.
+// room is how many bytes may be read now. Output after the final status is only history, so the window never blocks it.
 func (e *execution) room() int {
 	if e.final() {
 		return int(limits.WindowBytes)
@@ -52,7 +52,8 @@ func (e *execution) room() int {
 	return int(limits.WindowBytes) - int(e.log.unacknowledged())
 }
 
-// drainPipes takes what the pipes hold now, whatever the window. It does not read on, since a child may never stop writing.
+// drainPipes reads what the pipes hold now, even if the window is full. It reads only once, because a child may never
+// stop writing.
 func (e *execution) drainPipes() {
 	for _, pipe := range e.pipes {
 		if !pipe.closed {

@@ -54,7 +54,7 @@ func (e *execution) admitOwner(ctx context.Context, key string, epoch uint32) er
 	return nil
 }
 
-// countOwnerPresent counts a call of the owner's as open until ctx ends.
+// countOwnerPresent counts the owner as present until ctx, the context of one of its calls, ends.
 func (e *execution) countOwnerPresent(ctx context.Context) {
 	e.owner.calls++
 	context.AfterFunc(ctx, locked(func() {

@@ -16,7 +16,8 @@ import (
 // finished has the executions with a final status, in the order in which they got it.
 var finished []*execution
 
-// keepFinished adds a record. An old one that must be kept is kept past the limit, and no newer one goes in its place.
+// keepFinished adds a record, and drops the oldest ones beyond max_finished. If an old record must be kept, the list
+// stays over the limit: no newer record is dropped instead, unless memory is short.
 func keepFinished(newest *execution) {
 	excess, held := len(finished)+1-int(limits.MaxFinished), newest.heldBytes()
 	for _, e := range finished {
@@ -36,7 +37,8 @@ func keepFinished(newest *execution) {
 	finished = append(finished, newest)
 }
 
-// expire forgets all of an execution but that its id was used. A generated id is forgotten later too.
+// expire drops an execution's record, and remembers only that its id was used. A generated id is forgotten after
+// id_memory_ms.
 func (e *execution) expire() {
 	id := e.record.Id
 	delete(executions, id)
@@ -69,8 +71,8 @@ func (e *execution) heldBytes() uint64 {
 	return uint64(size)
 }
 
-// receipt tells whether an ending has arrived. That it was written proves nothing, since the connection may have been
-// dead. Go's server cannot send a ping on demand, so the sign is that the caller made another call on that connection.
+// receipt tells whether the caller has received an ending. A successful write proves nothing, because the connection
+// may already be dead. Go's server cannot send a ping on demand, so the proof is a later call on the same connection.
 type receipt struct {
 	calls       *atomic.Uint64
 	callsAtSend uint64

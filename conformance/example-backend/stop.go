@@ -19,7 +19,8 @@ const (
 
 // stop begins a stop, and does not wait for it. Only a Cancel can hasten one that is under way.
 func (e *execution) stop(cause pb.StopCause, grace time.Duration) {
-	// A program that has ended by itself stays EXITED, unless its output is followed or filtered, or was too much or too slow.
+	// A program that has already exited keeps the status EXITED, unless the backend is still waiting for its output or for
+	// a filter, or the cause is the output limit or the deadline.
 	endedByItself := e.exited() && !e.awaitsFilter && e.afterExit != pb.AfterExit_AFTER_EXIT_FOLLOW &&
 		cause != pb.StopCause_STOP_CAUSE_OUTPUT_LIMIT && cause != pb.StopCause_STOP_CAUSE_TIMEOUT
 	if !e.final() && !endedByItself && e.record.Cause == pb.StopCause_STOP_CAUSE_UNSPECIFIED {

@@ -2,8 +2,8 @@ import { startAgent } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { formatSummary, runConformance } from "./index.ts";
 
-// Frames are what the agent's own clients speak. The gateway's tests run a part of the suite over HTTP/2, and the full tier all
-// of it in every format.
+// This runs in frames, which the agent's own clients use. The gateway's tests run part of the suite over HTTP/2, and
+// the full tier runs all of it in every wire format.
 test("the agent passes every case that it declares", { timeout: 1_200_000 }, async () => {
   const token = "the-token";
   const agent = await startAgent({ env: { GUESTWIRE_AGENT_TOKEN: token } });

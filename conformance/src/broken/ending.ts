@@ -1,3 +1,4 @@
+// Faults in how an execution ends or is stopped, and in how that is reported.
 import { create } from "@bufbuild/protobuf";
 import { AfterExit, ExitSchema, ExitSignalSchema, SignalScope, Status } from "@guestwire/protocol";
 import type { Fault } from "./fault.ts";

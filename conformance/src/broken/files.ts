@@ -138,7 +138,7 @@ const writeFaults: Fault[] = [
   }),
 ];
 
-/** A backend that does something wrong at a first piece for a path that an upload has had before. */
+/** Builds a fault that calls `wrong` when a Write names a path that an earlier Write has used. */
 function keepingUploads(
   name: string,
   caughtBy: string,

@@ -32,7 +32,7 @@ export const outlivingFaults: Fault[] = [
   })),
 ];
 
-/** A backend that is sound until Stats has told of a restart. */
+/** Builds a fault that takes effect only once Stats has reported a restart of the serving process. */
 export function afterARestart(
   name: string,
   caughtBy: string,

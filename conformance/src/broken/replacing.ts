@@ -27,7 +27,10 @@ type Served<Request> =
     ? AsyncIterable<Served<Message>>
     : Extract<Request, { $typeName: string }>;
 
-/** Each gets the request, and the sound backend's methods, whose calls end when its own does. */
+/**
+ * Replacement methods. Each receives the request and the real backend's methods, whose calls are aborted when its own
+ * call ends.
+ */
 export type Replacements = {
   [Name in keyof Methods]?: (request: Served<Parameters<Methods[Name]>[0]>, real: Methods) => ReturnType<Methods[Name]>;
 };

@@ -1,4 +1,4 @@
-// Faults of sessions. Most change the text of a line, to give what a careless way of storing the state would give.
+// Faults in sessions. Most rewrite the text of a line, to imitate a careless way of saving the shell's state.
 import type { ExecRequest, OpenSessionRequest, SpawnRequest } from "@guestwire/protocol";
 import { type Fault, faultOf } from "./fault.ts";
 import type { Replacements } from "./replacing.ts";

@@ -1,3 +1,4 @@
+// Faults in starting a program.
 import { create } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import {

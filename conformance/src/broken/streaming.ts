@@ -1,3 +1,4 @@
+// Faults in streaming output and input.
 import { Readable } from "node:stream";
 import { AckMode, type Event, Status } from "@guestwire/protocol";
 import type { Fault } from "./fault.ts";
@@ -56,7 +57,7 @@ export const streamingFaults: Fault[] = [
     async *events(events) {
       const held: Event[] = [];
       for await (const event of events) {
-        // These come at any time, and must not let the held output go.
+        // These events can arrive at any time, and must not flush the held output.
         if (event.kind.case === "input" || event.kind.case === "heartbeat") {
           yield event;
           continue;

@@ -191,7 +191,7 @@ const listenFaults: Fault[] = [
   }),
 ];
 
-/** A backend that does something wrong at a CloseListener. `listeners` has each id's socket path, if it has one. */
+/** Builds a fault in CloseListener. `listeners` maps each listener's id to its socket path, if it has one. */
 function closing(
   name: string,
   caughtBy: string,

@@ -1,5 +1,5 @@
 // Checks WaitUntilReady, which waits for a sign that a program is ready: a text or pattern in its output, or a
-// listening port or socket. A listener that is older than the execution must not count.
+// listening port or socket. While the program runs, a listener that was there before it must not count.
 import type { Case } from "../case.ts";
 import { crash } from "./support/crash.ts";
 import { GATE, KiB, meanwhile, openGate, SLEEP } from "./support/programs.ts";

@@ -1,4 +1,5 @@
-// Checks which processes a stop ends: every descendant, however it has hidden, and no process of another execution.
+// Checks which processes a stop ends: its descendants, even ones that have detached themselves, and no process of
+// another execution.
 import { SignalScope, Status } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
 import { lineIn, needProgram, READY, SLEEP, withDeadline } from "./support/programs.ts";

@@ -1,5 +1,6 @@
-// Checks calls that refer to something the backend has never seen: another instance id, or a cursor or offset beyond
-// the data. That happens after a restart or a restore, and the backend must answer INTERRUPTED instead of guessing.
+// Checks calls that refer to something the backend has never seen: an id from another instance, or a cursor or offset
+// beyond the data. That happens after a restart or a restore, and the backend must answer INTERRUPTED instead of
+// guessing.
 import { AckMode, Status } from "@guestwire/protocol";
 import type { Case } from "../case.ts";
 import { namingCalls } from "./support/naming-calls.ts";

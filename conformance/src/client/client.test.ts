@@ -23,7 +23,7 @@ test("the TypeScript client passes every case", { timeout: 900_000 }, async () =
   expect(unsupported).toEqual(process.getuid() === 0 ? [] : ["client/exec/user"]);
 });
 
-// Each edit of the lines to or from the real driver stands for one fault of a client.
+// Each fault of a client is simulated by editing the lines that pass to or from the real driver.
 test.each([
   ["client/exec/signal-is-no-code", "answers", 's/{"signal":9,"name":"SIGKILL"}/{"code":137}/'],
   ["client/faults/lost-for-good", "answers", 's/"error":{"code":"UNAVAILABLE".*/"ok":{"code":0}}/'],

@@ -38,6 +38,8 @@ export function markedProcesses(mark) {
 /**
  * A process's parent, and its start time, which distinguishes it from a later process with the same pid. Undefined for
  * a zombie or a process that is gone.
+ * @param {number} pid
+ * @returns {{ parent: number, startTime: string } | undefined}
  */
 export function describeRunning(pid) {
   const stat = readProcessFile(pid, "stat");

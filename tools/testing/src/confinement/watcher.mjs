@@ -36,7 +36,10 @@ function holdToMemoryCap() {
   }
 }
 
-/** A process's memory. File-backed pages are left out, because the kernel can drop them. */
+/**
+ * A process's memory. File-backed pages are left out, because the kernel can drop them.
+ * @param {number} pid
+ */
 function memoryOf(pid) {
   const status = readProcessFile(pid, "status");
   const sizes = [...status.matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB/gm)];

@@ -48,7 +48,7 @@ const CHECKS: Record<string, () => Promise<object>> = {
       return request;
     };
     const launched = await runToExit(watched());
-    // A weak reference holds its object until the end of the turn.
+    // A WeakRef keeps its object alive until the current turn of the event loop ends.
     await setTimeout(0);
     globalThis.gc?.();
     return { heldParts: parts.filter((part) => part.deref()).length, started: launched.pid > 0 };

@@ -27,7 +27,7 @@ enum nss_status _nss_directory_getgrnam_r(const char *name, struct group *result
   return strcmp(name, staff.gr_name) == 0 ? NSS_STATUS_SUCCESS : NSS_STATUS_NOTFOUND;
 }
 
-// getent passes an array with room to spare.
+// This never grows the array of gids, because getent passes one with room to spare.
 enum nss_status _nss_directory_initgroups_dyn(const char *name, gid_t primary, long *count, long *size, gid_t **gids) {
   (void)primary;
   if (strcmp(name, "stuck") == 0) pause();

@@ -1,4 +1,4 @@
-// Calls in every wire format, made by hand so that a test can leave one half sent or unread.
+// Makes calls in every wire format without a client library, so that a test can leave one half sent or unread.
 import { readdirSync, statSync } from "node:fs";
 import { request as requestHttp1 } from "node:http";
 import { type ClientHttp2Session, connect as connectHttp2 } from "node:http2";
@@ -20,10 +20,10 @@ export interface Wire {
   json?: boolean;
   http1?: boolean;
   gzip?: boolean;
-  /** A unary request does not say its length. */
+  /** Sends a unary request with no Content-Length. */
   unannounced?: boolean;
   headers?: Record<string, string>;
-  /** What the OPEN frame says beside the path. */
+  /** Further fields for the OPEN frame, besides the path. */
   open?: object;
 }
 
@@ -136,13 +136,15 @@ export class RawCaller {
     return { request, begun, read };
   }
 
-  /** Lets the agent send without limit, and then takes no more from the connection, as a suspended program would. */
+  /**
+   * Gives the agent unlimited flow-control credit, and then stops reading the connection, as a suspended program would.
+   */
   async suspend(): Promise<void> {
     if (this.wire.protocol === "frames") return this.#connectInFrames().suspend();
     const session = this.#connect();
     await new Promise((resolve) => session.settings({ initialWindowSize: 2 ** 30 }, resolve));
     session.setLocalWindowSize(2 ** 30);
-    // The session would resume it after each write.
+    // `resume` is disabled, because the HTTP/2 session would resume the socket after each write.
     const socket = this.#lastSocket as Readable;
     socket.pause().resume = () => socket;
   }
@@ -217,7 +219,7 @@ function readAll(body: Readable | undefined): Promise<Buffer | undefined> {
   });
 }
 
-/** The library's own takes seconds for large bytes. */
+/** Used in place of protobuf-es's `toJson`, which takes seconds for a large `bytes` field. */
 function toJson(value: AnyMessage): unknown {
   if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
   if (typeof value === "bigint") return String(value);

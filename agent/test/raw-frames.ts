@@ -13,7 +13,7 @@ export interface RawFramesCall {
   request: Writable;
   /** Resolves once any of the answer has come, or the call is over. */
   begun: Promise<unknown>;
-  /** With no `end`, the call was cut off. */
+  /** Reads the whole answer. If the result has no `end`, the call was cut off. */
   read(): Promise<{ body: Buffer; end?: End }>;
   reset(): void;
 }
@@ -38,7 +38,7 @@ export class RawFrames {
     return this.socket.destroyed;
   }
 
-  /** Lets the agent send without limit, and then takes no more from the connection. */
+  /** Gives the agent unlimited flow-control credit, and then stops reading the connection. */
   async suspend(): Promise<void> {
     await this.#greeted;
     this.#answerCredit = AMPLE_CREDIT;

@@ -3,7 +3,7 @@ import { type CliResult, startCommand } from "@guestwire/testing";
 
 export const AGENT = [process.execPath, "--", builtFile("guestwire-agent.cjs"), "--listen", "stdio:"];
 
-/** Runs `--check`, under `prefix` if that is a command. */
+/** Runs the agent with `--check`. `prefix` is an optional command to run it under. */
 export function check(flags: string[], prefix: string[] = []): Promise<CliResult> {
   return startCommand([...prefix, ...AGENT, "--check", ...flags]).result;
 }

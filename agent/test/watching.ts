@@ -23,9 +23,9 @@ export function watchesForTest(changedLimits = {}) {
   const watch = async ({ cursor = "", ...fields } = {}) => {
     const reader = {
       cursor,
-      /** The lines of the first answer. */
+      /** The events of the first answer, as lines of text. */
       opening: [],
-      /** As `pathsUnder` gives them. */
+      /** The paths that the reader believes to exist, in the form that `pathsUnder` returns. */
       known: new Set(pathsUnder(dir)),
       async next(waitMs = 1000) {
         const request = create(WatchRequestSchema, { path: dir, ...fields, cursor: reader.cursor, waitMs });
@@ -53,7 +53,7 @@ export function watchesForTest(changedLimits = {}) {
   return { dir, at: (path) => join(dir, path), budget, watches, watch };
 }
 
-/** Sorted, and with a last "/" for a directory. */
+/** Returns the paths under `dir`, sorted. A directory's path ends in "/". */
 export function pathsUnder(dir) {
   return readdirSync(dir, { recursive: true, withFileTypes: true })
     .map((entry) => relative(dir, join(entry.parentPath, entry.name)) + (entry.isDirectory() ? "/" : ""))
@@ -67,7 +67,7 @@ export function inotifyInstances(pid = "self") {
       if (readlinkSync(`/proc/${pid}/fd/${fd}`) !== "anon_inode:inotify") return [];
       return [readFileSync(`/proc/${pid}/fdinfo/${fd}`, "utf8").split("inotify wd:").length - 1];
     } catch {
-      // It was closed meanwhile.
+      // The descriptor was closed after it was listed.
       return [];
     }
   });

@@ -60,7 +60,7 @@ type copyTarget struct {
 	makeDirectory func(ctx context.Context, path string, mode fs.FileMode) (existing fs.FileInfo, err error)
 	setMode       func(ctx context.Context, path string, mode fs.FileMode) error
 	setTime       func(ctx context.Context, path string, modified time.Time) error
-	// fill copies the files and links.
+	// fill copies the files and links, once their directories exist.
 	fill func(context.Context) error
 }
 
@@ -121,7 +121,7 @@ func (j *copyJob) run(ctx context.Context, target copyTarget) (result *CopyResul
 		return nil, err
 	}
 	for _, entry := range slices.Backward(j.directories) {
-		// Only its owner may set a directory's time.
+		// A refusal is ignored, because only a directory's owner may set its time.
 		err := target.setTime(ctx, entry.Path, entry.ModTime)
 		if err == nil && created[entry.Path] {
 			err = target.setMode(ctx, entry.Path, entry.Mode.Perm())

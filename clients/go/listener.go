@@ -184,7 +184,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if conn != nil {
 			return conn, nil
 		}
-		// One connection's failure must not end a server's loop.
+		// Skip this connection, because its failure must not end the server's accept loop.
 		if err != nil {
 			failures++
 			sleep(l.life, backoff(failures))

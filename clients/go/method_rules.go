@@ -12,9 +12,10 @@ import (
 
 // methodRules is what the schema's options say of a method.
 type methodRules struct {
-	// capability is what a backend must declare to serve it. It is empty if every backend does.
+	// capability is what a backend must declare to serve the method. It is empty if every backend serves it.
 	capability string
-	// repeatable says that it may be sent again after a lost connection. Where that needs a key, this client sets one.
+	// repeatable is true if the call may be sent again after a lost connection. If that needs a key, this client sets
+	// one.
 	repeatable bool
 }
 

@@ -33,7 +33,8 @@ func (s Status) Active() bool {
 	return s == StatusStarting || s == StatusRunning || s == StatusCancelling
 }
 
-// A Cause is the first reason for a stop. It is empty if there was none.
+// A Cause says why an execution was stopped. If there were several reasons, it is the first. It is empty if the
+// execution was not stopped.
 type Cause string
 
 // The causes of a stop.
@@ -122,7 +123,7 @@ type Record struct {
 	ExitCursor int64
 	// Truncated is true if the agent dropped output that no owner had acknowledged.
 	Truncated bool
-	// OutputLeftOpen says that output was ended while another process still held it open.
+	// OutputLeftOpen is true if the agent ended the output while another process, such as a daemon, still held it open.
 	OutputLeftOpen bool
 	// FilterLeftRunning is true if the output was ended while a filter, as in "exec > >(sed …)", was still running.
 	// Output that the filter prints later can be read only by observers.
@@ -131,7 +132,7 @@ type Record struct {
 	// Attached is true if the execution has an owner. OwnerEpoch increases at each change of owner.
 	Attached   bool
 	OwnerEpoch uint32
-	// Input is set if it was started with open input or a terminal.
+	// Input is set if the execution was started with open input or a terminal.
 	Input *InputState
 
 	// Killed lists the processes that were ended when the execution was stopped. Survivors lists any that outlived

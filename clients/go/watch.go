@@ -26,7 +26,7 @@ type WatchOptions struct {
 // A FileEventType says what happened to a file.
 type FileEventType string
 
-// A rename is FileRemoved for the old path, and FileCreated for the new.
+// The types of event. A rename is FileRemoved for the old path, and FileCreated for the new.
 const (
 	FileCreated  FileEventType = "created"
 	FileModified FileEventType = "modified"

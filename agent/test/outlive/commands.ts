@@ -1,4 +1,5 @@
-// Short commands whose output and ending are known. Each first signs a ledger, which shows how often it ran.
+// Short commands whose output and ending are known. Each first appends a line to a ledger file, which shows how often
+// it ran.
 import { buffer } from "node:stream/consumers";
 import type { Program, VM } from "@guestwire/client";
 import type { Dice } from "@guestwire/testing/dice";
@@ -14,11 +15,14 @@ export const LEDGER_FILE = "ledger";
 export interface Job {
   vm: VM;
   dice: Dice;
-  /** A shell that signs the ledger, and then runs `line`. */
+  /** Returns a shell command that appends its line to the ledger, and then runs `line`. */
   sh(line: string): Program & { args: string[] };
 }
 
-/** How often the program must have signed. One that was stopped early may not have reached its first line. */
+/**
+ * How often the program must appear in the ledger. A program that was stopped early may not have reached its first
+ * line.
+ */
 export type Runs = "once" | "never" | "at most once";
 
 export const COMMANDS: { weight: number; run(job: Job): Promise<Runs> }[] = [
@@ -36,7 +40,7 @@ export const COMMANDS: { weight: number; run(job: Job): Promise<Runs> }[] = [
   { weight: 2, run: daemon },
 ];
 
-/** Keeps some programs running for long enough to end while nothing serves. */
+/** A random sleep, so that some programs end while no serving process is running. */
 function pause(dice: Dice): string {
   return dice.oneIn(2) ? ":" : `sleep ${dice.between(1, 300) / 1000}`;
 }
@@ -80,7 +84,9 @@ async function execWithInput({ vm, dice, sh }: Job): Promise<Runs> {
   return "once";
 }
 
-/** The shell reads its file as it goes, so the file must stay for as long as it runs. */
+/**
+ * Runs a script. The shell reads the script's file as it goes, so the agent must keep that file until the script ends.
+ */
 async function script({ vm, dice, sh }: Job): Promise<Runs> {
   const line = sh(`${pause(dice)}; test -r "$0" && echo "$1"`).args[1] as string;
   expectBytes("stdout", (await vm.execScript(line, { args: ["a b"] })).stdout, "a b\n");
@@ -116,7 +122,10 @@ async function detached({ vm, dice, sh }: Job): Promise<Runs> {
   return "once";
 }
 
-/** Perl takes each signal as it comes, and real-time signals queue, so one that was sent twice would be counted twice. */
+/**
+ * Sends signals to a Perl program that counts them. Real-time signals are queued and never merged, so one that was sent
+ * twice would be counted twice.
+ */
 async function signalled({ vm, dice, sh }: Job): Promise<Runs> {
   const count = dice.between(1, 4);
   const program =
@@ -174,7 +183,7 @@ async function failedStart({ vm, dice, sh }: Job): Promise<Runs> {
   return "never";
 }
 
-/** It prints after its execution has ended, and lives until it is cancelled. */
+/** Starts a daemon that prints after its execution has ended, and lives until it is cancelled. */
 async function daemon({ vm, dice, sh }: Job): Promise<Runs> {
   const gate = `gate-${dice.bytes(8).toString("hex")}`;
   const line = `mkfifo ${gate}; ${dice.pick(["", "setsid "])}sh -c ': < ${gate}; echo later; exec ${SLEEP}' & echo up`;
@@ -197,7 +206,7 @@ async function openGate(vm: VM, gate: string): Promise<void> {
   await opening().catch((error) => (wasCutShort(error) ? openGate(vm, gate) : Promise.reject(error)));
 }
 
-/** Whether a start failed only because the serving process died under it. Its program must then never have run. */
+/** Whether a start failed only because the serving process died during it. Its program must then never have run. */
 export function wasCutShort(error: unknown): boolean {
   const { code, detail } = error as { code?: string; detail?: { errno?: string; started?: string } };
   return code === "START_FAILED" && detail?.errno === "ECANCELED" && detail.started === "no";

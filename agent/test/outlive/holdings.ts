@@ -1,4 +1,4 @@
-// What the keeper and the serving process hold, as /proc shows it.
+// Reads from /proc which descriptors and children the keeper and the serving process have.
 import { readdirSync, readFileSync } from "node:fs";
 import type { TestAgent } from "@guestwire/testing";
 
@@ -20,13 +20,13 @@ export function childrenOf(parent: number): Child[] {
       const commandLine = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
       return { pid: Number(pid), state: fields[0] as string, threads: Number(fields[17]), commandLine };
     } catch {
-      // It was reaped after the listing.
+      // The child was reaped after it was listed.
       return [];
     }
   });
 }
 
-/** All of these are the same whenever nothing runs. */
+/** Takes a snapshot for finding leaks. It must be the same whenever no command is running. */
 export function holdingsOf({ pid, keeperPid }: TestAgent, scriptFolder: string) {
   return {
     keeperDescriptors: readdirSync(`/proc/${keeperPid}/fd`).length,

@@ -11,7 +11,7 @@ const START_UP_ODDS = 6;
 
 export class Killer {
   kills = 0;
-  /** How long the last undisturbed replacement took. */
+  /** How long the last serving process that was not killed during its start-up took to answer. */
   #startUpMs = 100;
 
   constructor(
@@ -27,7 +27,7 @@ export class Killer {
     this.#kill(pid, dice);
     if (dice.oneIn(START_UP_ODDS)) {
       const successor = await this.#successorOf(pid, signal);
-      // Later instants are likelier, since the takeover comes after Node's own start.
+      // The random delay favours later instants, because the takeover only begins after Node has started.
       await setTimeout(this.#startUpMs * Math.sqrt(dice.between(0, 1000) / 1000) - (performance.now() - began));
       this.#kill(successor, dice);
       await this.#untilReplaced([pid, successor], signal);
@@ -47,7 +47,10 @@ export class Killer {
     while (killed.includes(this.agent.pid)) await setTimeout(2, undefined, { signal });
   }
 
-  /** A program that is still being started has the same command line, but only one thread. */
+  /**
+   * Waits for the next serving process. A program that is still being started has the same command line, but only one
+   * thread.
+   */
   async #successorOf(killed: number, signal: AbortSignal): Promise<number> {
     for (; ; await setTimeout(2, undefined, { signal })) {
       const successor = childrenOf(this.agent.keeperPid).find(

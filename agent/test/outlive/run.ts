@@ -14,19 +14,19 @@ import { Killer } from "./killer.ts";
 import { startCat, startTerminal } from "./streams.ts";
 
 const MiB = 1024 * 1024;
-/** A step's work must be over before the step this many later begins. */
+/** The most steps in progress at once: a step begins only when the one this many before it has finished. */
 const STEPS_AT_ONCE = 6;
 const STEP_MS = 90_000;
 const MAX_KILL_DELAY_MS = 64;
-/** The run ends by waiting this out, since the budget pays for each id until it is forgotten. */
+/** The run ends by waiting this long, because each id is charged to the budget until it is forgotten. */
 const ID_MEMORY_MS = 10_000;
 /** The shared memory keeps up to 8 MiB of pages for their next use, and its tables do not shrink. */
 const SPARE_SHARED_BYTES = 10 * MiB;
 
 export interface Plan {
-  /** Decides every command and every kill, though not how they fall together. */
+  /** Determines every command and every kill, but not their timing relative to each other. */
   seed: number;
-  /** Each has at least one kill. */
+  /** Each step has at least one kill. */
   steps: number;
   catBytes: number;
   commands: number;
@@ -87,7 +87,10 @@ async function runCommand(vm: VM, seed: number, number: number, told: Map<number
   }
 }
 
-/** Names the step if it hangs. Its failure is reported when a later step waits for it. */
+/**
+ * Waits for a step's parts, and fails with the step's name if they hang. A failure is reported only when a later step
+ * awaits the result.
+ */
 function bounded(name: string, parts: Promise<void>[]): Promise<unknown> {
   const over = new AbortController();
   const pending = new Set(parts.keys());

@@ -1,4 +1,5 @@
-// Two programs that last through every kill. Each step gives one some input, and resolves when that has come back.
+// Two programs that keep running through every kill. Each step sends one of them some input, and resolves when that has
+// come back as output.
 import type { ExecutionHandle, VM } from "@guestwire/client";
 import type { Dice } from "@guestwire/testing/dice";
 import { expect } from "vitest";

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 CONFINE = Path(__file__).resolve().parents[3] / "tools/testing/src/confinement/confine.mjs"
-# Python has no name for this limit, which holds the mark that all of a test run's processes inherit.
+# Python has no name for this rlimit. Its value is a mark that all the processes of a test run inherit.
 RLIMIT_LOCKS = 10
 
 

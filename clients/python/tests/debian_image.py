@@ -21,7 +21,7 @@ def debian_root():
 
 @pytest.fixture(scope="session")
 def debian_launcher(request):
-    """GUESTWIRE_TEST_DEBIAN_LAUNCHER may give a shell line that provides the same image in a quicker way."""
+    """The command that boots the image. GUESTWIRE_TEST_DEBIAN_LAUNCHER may hold a quicker shell line to use instead."""
     if line := os.environ.get("GUESTWIRE_TEST_DEBIAN_LAUNCHER"):
         return ["sh", "-c", line]
     return [*CLI, "vm", "start", "--image", request.getfixturevalue("debian_root")]

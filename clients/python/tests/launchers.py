@@ -19,7 +19,7 @@ wait
 
 
 def agent_launcher(folder):
-    """Each run has a folder `guest-*` in `folder` for as long as it lasts."""
+    """Returns a launcher. Each run of it has a folder `guest-*` in `folder` until it ends."""
     return ["sh", "-c", _START_AGENT, "sh", str(folder), str(AGENT)]
 
 

@@ -1,4 +1,4 @@
-"""A backend whose answers a test writes frame by frame, on either wire. It heeds no window and answers no ping."""
+"""A backend whose answers a test writes frame by frame, on either wire. It ignores flow control and pings."""
 
 import base64
 import contextlib
@@ -31,7 +31,7 @@ def frame(kind, number=0, payload=b""):
 
 
 def read_frames(source):
-    """Yields the type, the call's number and the payload of each."""
+    """Yields each frame's type, call number and payload."""
     while len(head := source.read(9)) == 9:
         yield head[3], int.from_bytes(head[5:], "big"), source.read(int.from_bytes(head[:3], "big"))
 
@@ -51,7 +51,7 @@ class Http2Call(Call):
     def answer(self, body, content_type="application/proto", status=200, length=None, end=True):
         headers = [(":status", str(status)), ("content-type", content_type)]
         block = hpack.Encoder().encode(headers + ([("content-length", str(length))] if length else []))
-        # In two frames, and padded, as no agent sends it.
+        # The headers are padded and split over two frames, which is valid but which the agent never does.
         self.send(HeadersFrame(self.number, block[:5], pad_length=2, flags=["PADDED"]).serialize())
         self.send(ContinuationFrame(self.number, block[5:], flags=["END_HEADERS"]).serialize())
         for part in [body] if isinstance(body, bytes) else body:
@@ -127,7 +127,7 @@ def _serve_frames(connection, source, respond, on_reset):
 
 @contextlib.contextmanager
 def scripted(wire, respond, on_reset=lambda number: None, info=None, **options):
-    """Yields a VM whose calls, but for Info, go to `respond`. `info` holds fields of the answer to Info."""
+    """Yields a VM whose calls, except Info, go to `respond`. `info` holds fields of the answer to Info."""
     info = system_pb2.InfoResponse(instance_id="i", **info or {}).SerializeToString()
     serve = {"frames": _serve_frames, "http2": _serve_http2}[wire]
 

@@ -9,7 +9,7 @@ import threading
 
 @contextlib.contextmanager
 def serving(handle):
-    """Calls `handle(connection)` on a thread for each, and yields the socket's path."""
+    """Calls `handle(connection)` on a new thread for each connection, and yields the socket's path."""
 
     def handler(connection, *_):
         with contextlib.suppress(OSError):

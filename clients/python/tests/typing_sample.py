@@ -1,4 +1,4 @@
-"""Never run. The type checker proves that the wrappers keep their types: an ignore that is not needed fails it."""
+"""This file is only type-checked, to prove that the wrappers keep their types. An unneeded ignore fails the check."""
 
 from collections.abc import Iterator
 

@@ -22,9 +22,9 @@ import type { Retries } from "./wire/retries.ts";
 const { method } = ProcessService;
 const SCOPES = { process: SignalScope.PROCESS, "process-group": SignalScope.PROCESS_GROUP, tree: SignalScope.TREE };
 const STATUSES = Object.fromEntries(statuses.all.map((name) => [name, statuses.value(name)]));
-/** How long a backend holds a call that waits, unless it is told. */
+/** How long a backend holds a waiting call open if the request gives no `wait_ms`. */
 export const DEFAULT_HOLD_MS = 30_000;
-/** The least time between two calls of a loop that got nowhere, should a backend not hold them. */
+/** The shortest interval between two polls that made no progress, in case a backend answers them without waiting. */
 export const POLL_PAUSE_MS = 100;
 const PAGE_BYTES = 8 * 1024 * 1024;
 const MAX_LIST_PAGES = 10_000;

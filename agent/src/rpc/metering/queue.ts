@@ -142,7 +142,7 @@ export class MemoryQueue {
         waiter.firstMs ??= 0;
         outcome = this.#tryClaim(waiter, waiter.firstMs);
         if (outcome === "wait") firstBulk = waiter;
-      } else if ((firstBulk.firstMs ?? 0) > stallLimitMs && this.#meetWithHeadroom(waiter)) {
+      } else if ((firstBulk.firstMs ?? 0) > stallLimitMs && this.#grantWithHeadroom(waiter)) {
         outcome = "met";
       }
       if (outcome === "met") this.#remove(waiter).resolve();
@@ -158,7 +158,7 @@ export class MemoryQueue {
       if (charges.raise(charge, total, priority)) return "met";
       return options.soonFreedBytes(claim.claimant) > 0 ? "wait" : "refused";
     }
-    if (this.#meetWithHeadroom(claim)) return "met";
+    if (this.#grantWithHeadroom(claim)) return "met";
     const soonFreed = options.soonFreedBytes(claim.claimant);
     const roomWillCome = (): boolean =>
       soonFreed >= WORTH_WAITING_BYTES &&
@@ -168,7 +168,7 @@ export class MemoryQueue {
     return roomWillCome() ? "wait" : "refused";
   }
 
-  #meetWithHeadroom({ charge, total }: Claim): boolean {
+  #grantWithHeadroom({ charge, total }: Claim): boolean {
     return this.charges.leavesHeadroom(total - charge.bytes) && this.charges.raise(charge, total, "bulk");
   }
 

@@ -65,7 +65,7 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-	// A context outlives its request, as a spawned program would otherwise be stopped with it.
+	// Each request's context stays alive after the answer, because cancelling it would stop a spawned program.
 	aborts := map[int]context.CancelFunc{}
 	lines := bufio.NewScanner(os.Stdin)
 	lines.Buffer(nil, maxLineBytes)

@@ -127,7 +127,7 @@ func overwrite(root *os.Root, path string, old fs.FileInfo, content *io.SectionR
 	if err != nil || !os.SameFile(now, old) {
 		return err == nil, cmp.Or(err, fs.ErrExist)
 	}
-	// The guest's content must not run with the rights of the file's owner.
+	// Clear setuid and setgid first, so that content from the guest cannot run with the rights of the file's owner.
 	if old.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 		file.Chmod(old.Mode().Perm())
 	}

@@ -37,7 +37,7 @@ func (r *removals) protect(path string, byDestinationAlone bool) error {
 	return nil
 }
 
-// deleted is complete once both trees have been compared.
+// deleted returns the paths that the sync removes. The list is complete only once both trees have been compared.
 func (r *removals) deleted() []string {
 	return slices.DeleteFunc(slices.Clone(r.candidates), func(path string) bool { return r.staying[path] && !r.required[path] })
 }

@@ -46,7 +46,7 @@ class VMError(Exception):
     __module__ = "guestwire"
 
     def __new__(cls, *args: Any, **keywords: Any) -> VMError:
-        # As OSError does, the constructor picks a subclass.
+        # The constructor picks a subclass from the error's details, as OSError's does.
         kind = _class_for(*args, **keywords) if cls is VMError else cls
         return super(VMError, kind).__new__(kind)
 

@@ -19,7 +19,7 @@ def check_keywords(options: Mapping[str, object], known: Any, *named: str) -> No
     for name, value in options.items():
         if name not in known.__annotations__:
             raise _unknown(name, [*known.__annotations__, *named])
-        # The text "false" would count as true.
+        # Refuse anything but a boolean, because the text "false" would count as true.
         if known.__annotations__[name] is bool and not isinstance(value, int | None):
             raise invalid(name, f"is {value!r}: give True or False")
 

@@ -36,7 +36,8 @@ with needs_extra("inspect"):
 
 __all__ = ["GuestwireConfig", "GuestwireSandbox"]
 
-# A default guest has 512 MiB. The rest is for its hypervisor, and for everything else on the host.
+# The host memory to allow for each guest. A default guest has 512 MiB, and the rest is for its hypervisor and for the
+# host's own needs.
 _HOST_BYTES_FOR_A_GUEST = 1 << 30
 _CANNOT_RUN = 126
 
@@ -196,7 +197,7 @@ async def _remove_folder(source: GuestSource, folder: str) -> None:
         try:
             await remove_tree(vm, folder)
         except PermissionError as refusal:
-            # The sample may have run commands as other users.
+            # Retry as root, because the sample may have run commands as other users.
             try:
                 await remove_tree(vm, folder, user="root")
             except VMError:

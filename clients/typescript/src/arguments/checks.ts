@@ -25,7 +25,7 @@ export const callback = accepting("a function", (value) => typeof value === "fun
 export const date = accepting("a Date", (value) => value instanceof Date);
 export const text = accepting("a string", (value) => typeof value === "string");
 export const textOrBytes = accepting("a string or a Uint8Array", isTextOrBytes);
-// Null is how `fetch` spells no signal.
+// Null is accepted, because `fetch` takes it to mean no signal.
 export const signal = orNull(
   accepting("an AbortSignal", (value) => typeof (value as AbortSignal).addEventListener === "function"),
 );

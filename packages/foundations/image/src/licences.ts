@@ -37,8 +37,8 @@ export function runtimeLicences(runtime: Runtime): { tree: FileTree; missing: st
   add("node", existing(prefix, ofNode, "node"));
   for (const [name, file] of runtime.libraries) {
     const packages = PACKAGES.find(([library]) => library.test(name))?.[1];
-    const stem = squeeze(name.replace(/\.so\b.*/, ""));
-    const follows = (other: string): boolean => new RegExp(`^${stem}\\d*(t64)?$`).test(squeeze(other));
+    const stem = lettersAndDigits(name.replace(/\.so\b.*/, ""));
+    const follows = (other: string): boolean => new RegExp(`^${stem}\\d*(t64)?$`).test(lettersAndDigits(other));
     add(
       name,
       licencesOf(file, (other) => packages?.test(other) ?? follows(other)),
@@ -71,6 +71,6 @@ function existing(folder: string, names: string[], owner: string): [path: string
     .map((name) => [join(owner, name.slice(name.lastIndexOf("/") + 1)), join(folder, name)]);
 }
 
-function squeeze(name: string): string {
+function lettersAndDigits(name: string): string {
   return name.toLowerCase().replace(/[^a-z0-9]/g, "");
 }

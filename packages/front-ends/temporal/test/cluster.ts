@@ -11,7 +11,7 @@ import { type Service, startService } from "../local/service.ts";
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
-/** `workflows` is source text to take the place of workflows.mjs. */
+/** If given, `workflows` is source text that replaces workflows.mjs. */
 export async function startCluster({ cachedWorkflows, workflows }: { cachedWorkflows: number; workflows?: string }) {
   const project = makeTemporaryFolder(join(tmpdir(), "guestwire-test-"));
   await cp(import.meta.dirname, project.path, { recursive: true });
@@ -30,7 +30,7 @@ export async function startCluster({ cachedWorkflows, workflows }: { cachedWorkf
     client,
     startWorkflow: (type: string, ...args: unknown[]) =>
       client.workflow.start(type, { taskQueue: "workflows", workflowId: crypto.randomUUID(), args }),
-    /** See worker.mjs. It ends with the test. */
+    /** Starts worker.mjs with these settings. It is stopped when the test ends. */
     async startWorker(settings: Record<string, unknown>): Promise<Service> {
       const worker = await start("worker.mjs", JSON.stringify({ address, ...settings }));
       onTestFinished(worker.stop);

@@ -7,7 +7,7 @@ export function seq(from: number, to: number): string {
   return Array.from({ length: to - from + 1 }, (_, index) => `${from + index}\n`).join("");
 }
 
-/** Stands for a text that is too large to show in a failure. */
+/** A short digest of a text, so that a failed comparison does not print the whole text. */
 export function digest(content: string | Uint8Array): string {
   return `${Buffer.byteLength(content)} bytes, ${createHash("sha256").update(content).digest("hex")}`;
 }

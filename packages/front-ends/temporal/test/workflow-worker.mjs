@@ -1,4 +1,5 @@
-// Runs the tests' workflows. With no cached ones, every task replays its whole history, which shows any that is not deterministic.
+// Runs the tests' workflows. With the workflow cache turned off, every task replays its whole history, which exposes a
+// workflow that is not deterministic.
 import { NativeConnection, Worker } from "@temporalio/worker";
 
 const [address, cached] = process.argv.slice(2);

@@ -14,7 +14,7 @@ export async function atOnce(taskQueue, name, options, commands) {
   return Promise.all(commands.map((command) => guest.run(command)));
 }
 
-/** Gives the failures of arguments that could not have come here as JSON. */
+/** Returns the failures for arguments that a test could not pass into a workflow as JSON. */
 export async function refusals(taskQueue, name) {
   const guest = await openGuest(taskQueue, name);
   const calls = [{ env: new Map([["A", "b"]]) }, { timeoutMs: Infinity }, { stdin: "x".repeat(3_000_000) }];

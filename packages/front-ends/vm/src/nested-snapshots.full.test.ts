@@ -41,8 +41,8 @@ describeOn(FIRECRACKER, IMAGES, (installation) => {
     const guest = await boot(installation, "plain");
     const start = { command: "sh", args: ["-c", "touch waiting; sleep 100000"] };
     const outcome = bareCall(guest.target, "ProcessService/Exec", start).catch((error) => error);
-    const witness = await guest.connect();
-    await expect.poll(() => sh(witness, "ls"), PATIENTLY).toBe("waiting");
+    const inspector = await guest.connect();
+    await expect.poll(() => sh(inspector, "ls"), PATIENTLY).toBe("waiting");
     await guest.snapshot();
     expect(await outcome).toMatchObject({ code: "ECONNRESET" });
   });
@@ -102,8 +102,8 @@ function declareCommonTests(installation: Installation): void {
       vm.files.makeDirectory("folder"),
       vm.files.writeText("file", "text"),
     ]);
-    const witness = await guest.connect();
-    await expect.poll(() => sh(witness, "ls | xargs"), PATIENTLY).toBe("exec file folder spawn");
+    const inspector = await guest.connect();
+    await expect.poll(() => sh(inspector, "ls | xargs"), PATIENTLY).toBe("exec file folder spawn");
     await guest.restore();
     relay.cut();
     relay.refusing = false;
@@ -130,14 +130,14 @@ function declareCommonTests(installation: Installation): void {
     const guest = await boot(installation, "plain");
     // Each has its own connection, so that none is resumed thanks to another's traffic.
     const [streamer, waiter, starter] = await Promise.all([1, 2, 3].map(() => guest.connect(NO_SILENCE_LIMIT)));
-    const witness = await guest.connect();
-    await sh(witness, "mkfifo stream-gate call-gate");
+    const inspector = await guest.connect();
+    await sh(inspector, "mkfifo stream-gate call-gate");
     const script = "seq 1 20000; touch streaming; read go <stream-gate; seq 20001 40000";
     const child = await streamer.spawn({ command: "sh", args: ["-c", script], stdin: false });
     const stream = text(child.stdout);
     const call = sh(waiter, "touch waiting; read go <call-gate; echo answer");
-    await expect.poll(() => sh(witness, "ls | xargs"), PATIENTLY).toContain("streaming waiting");
-    await witness.close();
+    await expect.poll(() => sh(inspector, "ls | xargs"), PATIENTLY).toContain("streaming waiting");
+    await inspector.close();
 
     await guest.pauseAndSnapshot();
     const start = starter.exec(signing("job"));

@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { writeDiskImage } from "@guestwire/image";
 import { expect, test } from "vitest";
 import { buildForArm64 } from "../test/arm64.ts";
-import { expectFullHouse, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
+import { expectMaxRunningFits, expectPowerOff, expectRestart, sh } from "../test/guest.ts";
 import { bundleInto, node24, withRoot, writeBusybox, writeBusyboxWithInit, writeOpenRc } from "../test/images.ts";
 import { createVM } from "./index.ts";
 
 test("under guestwire-init 1,024 executions run at once, and Shutdown can be a reboot", async () => {
   const agentArgs = ["--shutdown-command=/opt/guestwire/bin/guestwire-init --reboot"];
   await using vm = await createVM({ memoryBytes: 2 ** 31, agentArgs });
-  await expectFullHouse(vm);
+  await expectMaxRunningFits(vm);
   await vm.shutdown();
   expect(await vm.ended).toBe("reset");
   expect(vm.consoleTail()).toContain("guestwire-init: rebooting");

@@ -9,7 +9,7 @@ import { networkInterfaces } from "node:os";
 import { basename, join } from "node:path";
 import { busyboxProgram, parseArchitecture } from "@guestwire/image";
 
-/** An address that is kept for examples. It is outside the guest's subnet, so only a default route reaches it. */
+/** This address is reserved for documentation. It is outside the guest's subnet, so only a default route reaches it. */
 const SERVER_ADDRESS = [192, 0, 2, 1];
 /** The question for the IPv4 address of server.test: each label after its length, then the type and the class. */
 const QUESTION = Buffer.from("\x06server\x04test\0\0\x01\0\x01", "latin1");

@@ -1,4 +1,4 @@
-// A command cannot take the agent down or leave anything behind, whichever init started the agent.
+// Tests that a command cannot take the agent down or leave anything behind, whichever init started the agent.
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
 import type { QemuVM } from "../src/index.ts";
 import { countProcesses, PATIENTLY, processes, sh } from "./guest.ts";
@@ -104,7 +104,8 @@ export function describeContainment(guest: () => QemuVM): void {
 
     test("a signal for a finished execution never reaches the next holder of its pid", async () => {
       const { record } = await vm.exec({ command: "true" });
-      // The stranger leads a session and a group of that number too. Another process may take the pid first.
+      // Gives the same pid to an unrelated process, which also leads a session and a process group with that number. It
+      // loops, because another process may take the pid first.
       const takePid = `until echo ${Number(record.pid) - 1} > /proc/sys/kernel/ns_last_pid
         setsid sleep 1000 & [ $! = ${record.pid} ]; do kill $!; done; echo taken; wait`;
       const stranger = await vm.spawn({ command: "sh", args: ["-c", takePid] });

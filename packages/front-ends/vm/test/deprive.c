@@ -8,7 +8,8 @@
 int main(int count, char **arguments) {
   struct rlimit before, lowered;
   int pid = count == 2 ? atoi(arguments[1]) : 0;
-  // The first line says that the start is over, and that the agent has closed what it needed for it.
+  // Waits for the first byte of input, by which the test says that the agent has closed the descriptors that it needed
+  // to start this program.
   if (pid <= 0 || getchar() == EOF || prlimit(pid, RLIMIT_NOFILE, NULL, &before) < 0) return 1;
   lowered = before;
   for (lowered.rlim_cur = 0;; lowered.rlim_cur++) {

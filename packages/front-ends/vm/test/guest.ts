@@ -1,4 +1,4 @@
-// What the guest tests ask of any guest.
+// Checks that the tests run on any guest.
 import type { ExecSettings, VM } from "@guestwire/client";
 import { formatSummary, runConformance } from "@guestwire/conformance";
 import { expect } from "vitest";
@@ -37,20 +37,21 @@ export async function expectConformance(
   const report = await runConformance({
     backend: { target: vm.target, token: TOKEN },
     select,
-    // It must outlast id_memory_ms, so the host's tests run it on an agent that has a short one.
+    // This case has to wait for longer than id_memory_ms, so the host's tests run it on an agent where that is short.
     skip: ["remembering/chosen-id"],
     exclusive: true,
-    // The run takes minutes, so what goes wrong is told at once.
+    // The run takes minutes, so each failure is printed at once.
     onResult: ({ name, verdict, reason }) => verdict !== "passed" && console.error(`${name}: ${verdict}: ${reason}`),
   });
   expect(report.ok, `${formatSummary(report)}\nThe console:\n${vm.consoleTail(30)}`).toBe(true);
-  // Under one of our start-up lines and `writeSettings`, the agent has every capability, so no other case has an excuse.
+  // An agent that is installed by guestwire and has the settings of `writeSettings` declares every capability, so every
+  // other case must pass.
   const excuses = ["needs --slow", ...lacks.map((program) => `the guest has no ${program}`)];
   const others = report.results.filter(({ verdict, reason = "" }) => verdict !== "passed" && !excuses.includes(reason));
   expect(others.map(({ name, reason }) => `${name}: ${reason}`)).toEqual([]);
 }
 
-/** A program's parent is the keeper. */
+/** Has a program kill its parent, which is the keeper, and checks that the whole agent restarts. */
 export async function expectRestart(vm: QemuVM): Promise<void> {
   const before = vm.info.instanceId;
   const child = await vm.spawn({
@@ -70,8 +71,11 @@ export async function expectRestart(vm: QemuVM): Promise<void> {
   await expect.poll(() => countProcesses(vm, "sleep"), PATIENTLY).toBe(0);
 }
 
-/** Each of these holds three pipes and a pidfd in the agent, which is more than the kernel's first limit allows. */
-export async function expectFullHouse(vm: QemuVM): Promise<void> {
+/**
+ * Runs `max_running` programs at once. Each takes three pipes and a pidfd in the agent, which adds up to more than the
+ * kernel's default limit on descriptors.
+ */
+export async function expectMaxRunningFits(vm: QemuVM): Promise<void> {
   const { maxRunning } = (await vm.refreshInfo()).limits;
   expect(maxRunning).toBe(1024);
   const children = [];

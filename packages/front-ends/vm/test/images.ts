@@ -43,7 +43,7 @@ export async function writeDebian(root: string, packages = WITH_SYSTEMD): Promis
       const { command } = await provideProgram({ name: "debootstrap", package: "debootstrap" });
       const flags = ["--variant=minbase", `--include=${packages}`, `--keyring=${await debianKeyring()}`];
       reportOnStderr(`running debootstrap for ${packages.join(", ")}`);
-      // In a mount namespace of its own, what it mounts in the folder cannot outlive it.
+      // debootstrap gets its own mount namespace, so that whatever it mounts in the folder goes away when it ends.
       await runOnHost(["unshare", "--mount", ...command, ...flags, DEBIAN_SUITE, join(folder, "root"), debianMirror()]);
       await rm(join(folder, "root/var/cache/apt"), { recursive: true });
     },
@@ -96,7 +96,7 @@ export const INITS: [name: string, write: (root: string) => Promise<void>][] = [
   ["systemd", writeDebian],
 ];
 
-/** Debian's build of Node 24. It is linked to dozens of libraries, which tries the bundler too. */
+/** Debian's build of Node 24. It is linked to dozens of libraries, so it is also a good test of the bundler. */
 export async function node24(arch = parseArchitecture()): Promise<string> {
   return join(await unpackPackages(["nodejs"], { suite: "forky", arch, dependencies: true }), "usr/bin/node");
 }

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { debianKernel, parseArchitecture, runOnHost } from "@guestwire/image";
 import { folderForTest } from "@guestwire/testing/scoped";
 
-/** The default kernel, less the modules whose files match a pattern of `find -name`. */
+/** The default kernel, without the modules whose files match a pattern of `find -name`. */
 export async function kernelWithout(pattern: string): Promise<string> {
   const original = await debianKernel(parseArchitecture());
   const root = folderForTest();

@@ -1,4 +1,4 @@
-// A build and a dev server in a real guest, and what they must live through.
+// Runs a build and a dev server in a real guest, and inflicts the failures that they must survive.
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -74,7 +74,10 @@ export async function killForLackOfMemory(vm: QemuVM): Promise<void> {
 }
 
 export interface Bundles {
-  /** Its version is "new", and its init differs too, so that the file of a running PID 1 is replaced. */
+  /**
+   * A working bundle whose version is "new". Its init differs too, so that an upgrade replaces the file of a running
+   * PID 1.
+   */
   good: string;
   broken: string;
 }

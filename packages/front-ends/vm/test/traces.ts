@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 
 /**
- * What a guest's TMPDIR holds, and the command lines that have `mark` in them. QEMU and its daemon name their temporary
- * folder there, so each test's own can be told apart.
+ * Lists the files in a guest's TMPDIR, and the command lines that contain `mark`. QEMU and its daemon have their
+ * temporary folder on their command line, which tells one test's processes from another's.
  */
 export function tracesOf(temporaryFolder: string, mark = temporaryFolder): string[] {
   const files = readdirSync(temporaryFolder);

@@ -253,7 +253,7 @@ class _HostFolders:
 
     def __exit__(self, failure: object, *_: object) -> None:
         for path, source, new in reversed([] if failure else self._made):
-            # Only its owner may set a folder's time.
+            # A refusal is ignored, because only a folder's owner may set its time.
             with contextlib.suppress(PermissionError):
                 os.utime(path, ns=(source.modified_ns,) * 2)
             if new:

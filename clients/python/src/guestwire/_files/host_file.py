@@ -79,7 +79,7 @@ def _temporary_file(path: str, entry: Entry, in_tree: bool) -> Iterator[tuple[Bi
         with open(hidden, "rb") as temp:
             failed = _overwrite(path, kept, temp, size, sparse)
         if not failed:
-            # Only its owner may set a file's time.
+            # A refusal is ignored, because only a file's owner may set its time.
             succeeds(lambda: os.utime(path, ns=times))
         return failed
 
@@ -167,7 +167,8 @@ def _overwrite(path: str, old: os.stat_result, temp: BinaryIO, size: int, sparse
     damaged = False
     try:
         with open(_open_old(path, stat.S_IMODE(old.st_mode)), "wb", buffering=0) as file:
-            # The guest's content must not run with the rights of the file's owner.
+            # Clear setuid and setgid first, so that content from the guest cannot run with the rights of the file's
+            # owner.
             if old.st_mode & 0o6000:
                 succeeds(lambda: os.chmod(file.fileno(), old.st_mode & 0o777))
             # Write the part beyond the old end of the file first, so that a full disk leaves the old content intact.

@@ -97,7 +97,7 @@ class Session(asyncio.BufferedProtocol):
         if self._ticker:
             self._ticker.cancel()
         if self._transport:
-            # `close` would wait for the last bytes to be written, which a dead peer never allows.
+            # Abort, because `close` would wait for ever to write its last bytes to a dead peer.
             self._transport.abort()
         for exchange in self.exchanges.values():
             exchange.fail(reason)

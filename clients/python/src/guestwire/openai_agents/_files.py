@@ -74,7 +74,7 @@ class SessionFiles(BaseSandboxSession):
 
 
 def _content(path: Path, data: io.IOBase) -> Content:
-    # The client can read these again if an upload is lost.
+    # These types are passed as they are, because the client can rewind them if an upload is lost.
     if isinstance(data, io.BytesIO | io.BufferedReader):
         return data
     stream = cast(IO[bytes], coerce_write_payload(path=path, data=data).stream)

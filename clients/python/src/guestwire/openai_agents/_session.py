@@ -109,13 +109,15 @@ class GuestwireSandboxSession(SessionFiles):
             if not preserved:
                 await self._shutdown_backend()
                 vm = self._guest = self._open_guests[self.state.session_id] = await self._source.open()
-                # Guests that are launched from one VM snapshot have the same first instance id.
+                # A freshly launched guest never counts as the same one, because guests that are launched from one VM
+                # snapshot share their first instance id.
                 preserved = not self._source.fresh and _identity(vm.info) == self.state.instance_id
                 self.state.instance_id = _identity(vm.info)
             # A start that failed half way may have left a root without the manifest's files.
             self._set_start_state_preserved(preserved and self.state.workspace_root_ready)
             self.state.workspace_root_ready &= preserved
-            # The rest of the start asks `running` whether it can keep the workspace that is there.
+            # Set this already, because the rest of the SDK's start calls `running` to decide whether to keep the
+            # existing workspace.
             self._started = True
 
     async def _prepare_backend_workspace(self) -> None:
@@ -155,7 +157,7 @@ class GuestwireSandboxSession(SessionFiles):
             await vm.dispose()
 
     async def _aclose_dependencies(self) -> None:
-        # This is the only step of closing that the SDK still takes after a snapshot has failed.
+        # Shut down here too, because this is the only closing step that the SDK still runs after a snapshot has failed.
         try:
             await self._shutdown_backend()
         finally:

@@ -42,7 +42,7 @@ class GuestwireWorkspace(AbstractCapability[Any]):
         self._guests = Guests(GuestSource(**guest), max_guests)
         self._settings = Settings(user, dict(env or {}), max_output_bytes)
 
-    # The base class is a dataclass, whose comparison would make all of these equal.
+    # Compare by identity. The base class is a dataclass, whose comparison would make all instances equal.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 

@@ -52,7 +52,7 @@ export class GuestFolders {
           const mode = this.#existing.has(entry) ? undefined : entry.mode;
           return { case: "setAttributes", value: { ...this.#at(entry), mode, modifiedAt: entry.modifiedAt } };
         });
-        // Only its owner may set a folder's time.
+        // EPERM is ignored, because only a folder's owner may set its time.
         await job.batch(calls, ["EPERM"]);
       });
       job.advance(level.length, 0);

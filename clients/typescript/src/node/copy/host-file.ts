@@ -187,7 +187,7 @@ async function overwrite(path: string, old: Stats, entry: Entry, tempPath: Buffe
   try {
     const opened = openOld(toBytes(path), old);
     fd = opened;
-    // The guest's content must not run with the rights of the file's owner.
+    // Clear setuid and setgid first, so that content from the guest cannot run with the rights of the file's owner.
     if (old.mode & 0o6000) succeeds(() => fchmodSync(opened, old.mode & 0o777));
     // Write the part beyond the old end of the file first, so that a full disk leaves the old content intact.
     const overlap = entry.sparse ? size : Math.min(fstatSync(fd).size, size);

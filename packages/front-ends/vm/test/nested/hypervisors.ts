@@ -12,7 +12,7 @@ export interface Hypervisor {
   /** Its heading in docs/hypervisors.md. */
   name: string;
   program: string;
-  /** Holds the path of a static build. */
+  /** The environment variable that holds the path of a static build of the hypervisor. */
   variable: string;
 }
 

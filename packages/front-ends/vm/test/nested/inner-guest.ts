@@ -10,7 +10,7 @@ import type { Installation } from "./hypervisors.ts";
 import { forNesting, recipe } from "./recipes.ts";
 import { bridgeSocket } from "./socket-bridge.ts";
 
-/** Only ends a hang. */
+/** This limit only keeps a hung test from running for ever. */
 const WAIT_MS = 300_000;
 
 /** A guest of a hypervisor in the VM host, driven by the commands of docs/hypervisors.md. It ends with the test. */
@@ -100,7 +100,10 @@ export class InnerGuest {
     return this.installation.host.executions.wait(this.#executionId as string);
   }
 
-  /** All that was ever printed in this folder. It is outside the guest, so no restore takes any of it back. */
+  /**
+   * Returns all that the guests in this folder have printed on their console. The log is outside the guest, so a
+   * restore does not undo any of it.
+   */
   async console(): Promise<string> {
     return Buffer.from(await this.installation.host.files.read(`${this.folder}/console.log`)).toString();
   }
@@ -109,7 +112,9 @@ export class InnerGuest {
     return (await this.console()).split("\n").slice(-lines).join("\n");
   }
 
-  /** A recipe's first block runs the hypervisor. Any others are for another shell, once it listens. */
+  /**
+   * A recipe's first block runs the hypervisor. Any other blocks run in a second shell, once the hypervisor listens.
+   */
   async #start([first, ...others]: string[]): Promise<void> {
     const { host } = this.installation;
     const args = ["-ec", `exec >>console.log 2>&1\n${first}`];

@@ -1,19 +1,26 @@
-// A restore takes back all that a command did inside the guest. So each command also signs the console, which is outside.
+// A restore undoes all that a command did inside the guest. So each command also "signs": it writes a line to the
+// console, whose log is outside the guest.
 import type { InnerGuest } from "./inner-guest.ts";
 
-/** Shell text that sets `stamp` to the nanoseconds that its shell has run for. Unlike random bytes, a clone cannot repeat it. */
+/**
+ * Shell text that sets `stamp` to the nanoseconds of CPU time that its shell has used. This identifies a run better
+ * than random bytes, which a clone could repeat.
+ */
 export const STAMP = "read stamp rest </proc/self/schedstat";
 
 /**
- * A command that signs the console and the file `name`, and prints its stamp.
- * The kernel has printed a message of this priority by the time that the write returns.
+ * A command that writes its stamp to the console, to the file `name` and to stdout. The kernel prints a message of this
+ * priority before the write returns.
  */
 export function signing(name: string): { command: string; args: string[] } {
   const script = `${STAMP}; echo "<2>signed $0 $stamp." >/dev/kmsg; echo $stamp >>$0; echo $stamp`;
   return { command: "sh", args: ["-c", script, name] };
 }
 
-/** Reads the console, and gives a function that lists the stamps of all runs of a command, in every history of the guest. */
+/**
+ * Reads the console. The function that it returns lists the stamps of all runs of a command, including runs that a
+ * restore has undone.
+ */
 export async function readLedger(guest: InnerGuest): Promise<(name: string) => string[]> {
   const entries = [...(await guest.console()).matchAll(/signed (\S+) (\d+)\./g)];
   return (name) => entries.filter((entry) => entry[1] === name).map((entry) => entry[2] as string);

@@ -1,4 +1,5 @@
-// One snapshot under load, what follows it, and the judging of every call that was made meanwhile.
+// One cycle of the snapshot test. It takes a snapshot under load, continues or restores the guest, and then checks
+// every call that was made meanwhile.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { VM } from "@guestwire/client";
 import type { Relay } from "@guestwire/conformance/relay";
@@ -29,7 +30,7 @@ export interface Rig {
 
 interface Entry extends Course {
   job: Job;
-  /** The guest did it in the time that is lost, and the client never heard of that. */
+  /** The guest did this job after the snapshot, the client never got the answer, and the rollback undid it. */
   forgotten?: boolean;
   error?: unknown;
   settled: Promise<unknown>;
@@ -45,7 +46,7 @@ export class SnapshotCycle {
     private readonly rig: Rig,
     private readonly number: number,
     private readonly sequel: Sequel,
-    /** Gives a new series of choices for each purpose, so that timing does not change which choice goes where. */
+    /** Returns a separate random series for each purpose, so that timing does not change which choice goes where. */
     private readonly dice: (purpose: number) => Dice,
   ) {
     this.#rollbackAhead = sequel === "roll back";
@@ -106,13 +107,15 @@ export class SnapshotCycle {
     const { guest, relay } = this.rig;
     await sleep(dice.between(0, 2000));
     const loseAnswers = dice.oneIn(2);
-    // With no cut since, an answer shows that there is a connection for the next calls to travel on.
+    // Repeats a call until one completes with no cut during it. That shows that the next calls have a connection to
+    // travel on.
     for (let faults = -1; loseAnswers && faults !== relay.faults; await this.rig.vm.stats()) faults = relay.faults;
     relay.refusing = true;
     if (loseAnswers) await this.#doUnanswered();
     await guest.restore();
     relay.cut();
-    // Left alone, the restored program prints past the client's cursor, and the cursor alone then shows nothing wrong.
+    // Sometimes let the restored program print past the client's cursor, so that the cursor alone cannot reveal the
+    // restore.
     if (dice.oneIn(2)) await this.#untilGuest(`test $(wc -c <chain) -gt ${chain.received().length}`);
     this.#rollbackAhead = false;
     relay.refusing = false;
@@ -126,26 +129,27 @@ export class SnapshotCycle {
   }
 
   async #untilGuest(condition: string): Promise<void> {
-    const witness = await this.rig.guest.connect();
-    await sh(witness, `until ${condition}; do sleep 0.2; done`, { timeoutMs: PATIENTLY.timeout });
-    await witness.close();
+    const inspector = await this.rig.guest.connect();
+    await sh(inspector, `until ${condition}; do sleep 0.2; done`, { timeoutMs: PATIENTLY.timeout });
+    await inspector.close();
   }
 
   async #finish(): Promise<{ succeeded: number; interrupted: number }> {
     const { guest, vm } = this.rig;
-    const witness = await guest.connect();
-    await witness.files.writeText("stop", "");
+    const inspector = await guest.connect();
+    await inspector.files.writeText("stop", "");
     await Promise.all(this.#entries.map(({ settled }) => settled));
-    // A program whose caller was interrupted runs on.
-    for (const { id } of await witness.executions.list({ statuses: ["running"] })) await witness.executions.cancel(id);
+    // A program whose call was interrupted keeps running, so it has to be cancelled.
+    for (const { id } of await inspector.executions.list({ statuses: ["running"] }))
+      await inspector.executions.cancel(id);
     const listing = await sh(
-      witness,
+      inspector,
       'for name in *; do echo "#$name"; test -d $name || cat $name; done; echo "#"; rm -r *',
       {
         maxOutputBytes: 8 << 20,
       },
     );
-    await witness.close();
+    await inspector.close();
     await vm.refreshInfo();
 
     const files = new Map([...listing.matchAll(/#(.+)\n([^#]*)/g)].map(([, name, text]) => [name, text]));

@@ -1,4 +1,4 @@
-// The work that goes on while a snapshot is taken and restored. Each job can say afterwards whether it was told the truth.
+// The jobs that run while a snapshot is taken and restored. Each job checks afterwards that the answer it got was true.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { VM } from "@guestwire/client";
 import type { Dice } from "@guestwire/testing/dice";
@@ -7,18 +7,18 @@ import { STAMP, signing } from "./ledger.ts";
 
 /** What is known once a cycle is over. */
 export interface Evidence {
-  /** The workspace of the history that survived: each file's text, and "" for a folder. */
+  /** The workspace at the end of the cycle: each file's text, and "" for a folder. */
   files: Map<string, string>;
-  /** The stamps of a command's runs, in every history. */
+  /** The stamps of a command's runs, including runs that a restore has undone. */
   runsOf(name: string): string[];
 }
 
-/** Where a job stood in its cycle. */
+/** How a job ended, and when it ran relative to the snapshot and the rollback. */
 export interface Course {
   succeeded: boolean;
-  /** No snapshot holds any part of it. */
+  /** The job began after the snapshot, so the snapshot holds no part of it. */
   beganAfterSnapshot: boolean;
-  /** It was over before a rollback, which may then have taken back what it did. */
+  /** The job was over before a rollback, which may then have undone it. */
   endedBeforeRollback: boolean;
 }
 
@@ -37,8 +37,8 @@ export interface Stream extends Job {
 const EXITED = { kind: "exited", code: 0 };
 
 /**
- * Prints until the file `stop` exists. Each line begins with the stamp that ended the line before it, so output that was
- * spliced from two histories has a broken link.
+ * Prints until the file `stop` exists. Each line begins with the stamp that ended the line before it. So if output from
+ * before a restore is joined to output from after it, the chain breaks.
  */
 export function startChain(vm: VM): Stream {
   const script = `last=0; until test -e stop; do
@@ -96,7 +96,8 @@ export function startCommand(vm: VM, name: string): Job {
       const survivingRuns = files.get(name)?.match(/\d+/g) ?? [];
       expect(survivingRuns.length).toBeLessThanOrEqual(1);
       if (succeeded && !endedBeforeRollback) expect(survivingRuns).toEqual([stamp]);
-      // A program that the snapshot holds goes on in each history, and may sign in both. That is one start.
+      // A program that was running at the snapshot continues both before and after the restore, so it may appear in the
+      // ledger twice for one start.
       if (!beganAfterSnapshot) return;
       expect(runsOf(name).length).toBeLessThanOrEqual(1);
       if (succeeded) expect(runsOf(name)).toEqual([stamp]);
@@ -104,7 +105,7 @@ export function startCommand(vm: VM, name: string): Job {
   };
 }
 
-/** Done twice in one history, this would fail with ALREADY_EXISTS. */
+/** If the guest made this change twice with no restore in between, it would fail with ALREADY_EXISTS. */
 export function startFileChange(vm: VM, name: string): Job {
   return {
     name,

@@ -12,7 +12,7 @@ import { bundleInto, withRoot } from "../images.ts";
 export const NO_VM_HOST = process.arch === "x64" ? undefined : "the nested tests need an x64 machine";
 
 const PACKAGES = ["qemu-system-x86", "python3", "curl", "dash", "coreutils", "xz-utils", "libstdc++6"];
-/** Each comes after those that it needs. */
+/** In load order: each module comes after its dependencies. */
 const MODULES = ["irqbypass", "kvm", "kvm-amd", "vhost_iotlb", "vhost", "vhost_vsock"];
 /** The bundle's Node, which brings its own loader and libraries. */
 const NODE = `#!/bin/sh

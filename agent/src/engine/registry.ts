@@ -212,7 +212,8 @@ export class Registry {
   #reclaim(enough: HasRoom, purpose: Purpose): void {
     const { results, finished, active } = this.#evictable;
     evictEach(results, enough, ({ output }) => output.evict());
-    // A caller that never confirms its results, such as curl, must not take the memory of every log.
+    // Unconfirmed results are evicted down to their share, so that a caller that never confirms, such as curl, cannot
+    // push out every log.
     this.#evictUnconfirmedResults(
       () => enough() || this.#unconfirmedResultBytes <= this.budget.limit * UNCONFIRMED_RESULTS_SHARE,
     );

@@ -76,7 +76,8 @@ export function adopt(found: Found[], tracker: TreeTracker, registry: Registry):
   return () => {
     for (const continueRun of steps) continueRun?.();
     for (const { execution } of found) execution.startAbandonTimer();
-    // The takeover has counted as a start, so that no ending was discarded before its run could watch for it.
+    // The takeover counts as a start in progress, which keeps the endings that no run watches yet from being discarded.
+    // Every run is watching by this point.
     keeper().programs.endStart();
   };
 }

@@ -92,7 +92,8 @@ export class Uploads {
     const refuse = (): Promise<never> => Promise.reject(new Fault("ABORTED", `the write ${quote(id)} was aborted`));
     const upload = this.#open.get(id);
     await (upload ? this.#end(id, upload, refuse) : this.changeResults.once({ id }, refuse)).catch((error) => {
-      // If the abort itself was refused, the id is not blocked against a late write, so the caller must be told.
+      // The abort works by storing ABORTED as the id's result. If that could not be stored, a late write could still
+      // run, so the caller must be told.
       if (!this.changeResults.has(id)) throw error;
     });
   }

@@ -10,8 +10,8 @@ export const KEY = {
   stagingRead: 1,
   stagingWrite: 2,
   /**
-   * The agent's own listeners have the first indexes. Reverse tunnels use the rest, and each stores the key that it
-   * took.
+   * The key of a listening socket. The agent's own listeners have the first indexes. The listeners of reverse tunnels
+   * take free ones after those, and each saves its key.
    */
   listener: (index: number): number => 8 + index,
   /**

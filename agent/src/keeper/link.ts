@@ -129,7 +129,7 @@ export class Link {
     try {
       process.kill(this.#keeperPid, "SIGCONT");
     } catch {
-      // The keeper has died, which the socket is about to show.
+      // The keeper has died. The socket will report that next, so it is handled there.
     }
   }
 }

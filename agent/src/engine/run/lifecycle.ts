@@ -88,8 +88,8 @@ export class Lifecycle {
         break;
       case "stopBegan":
         state.stopping = true;
-        // A stop after the program's own exit is not the cause of the ending, unless the children count or output was
-        // lost.
+        // A stop that comes after the program's own exit does not become the cause of the ending. The exceptions are a
+        // command whose children count as part of it, and a stop for too much output, which has lost some.
         if (!state.exited || state.childrenCount || event.cause === "output_limit") state.cause ??= event.cause;
         break;
       case "stopEnded":

@@ -58,8 +58,8 @@ function readSnapshots({ path, offset, uid, maxBytes }: PrivateFile): ByteString
   try {
     const stat = fstatSync(fd);
     const first = Buffer.alloc(1);
-    // The agent's code never begins with a NUL, but a snapshot does. So such a file was removed, and created again by
-    // the shell.
+    // The file should begin with the agent's code. If it begins with a NUL, as a snapshot does, the line has removed
+    // it, and the shell has created it again.
     if (!stat.isFile() || stat.uid !== uid || stat.size < offset || !readSync(fd, first, 0, 1, 0) || first[0] === 0)
       throw new Error(`it removed or changed ${path}`);
     if (stat.size - offset > maxBytes) throw new Error("its variables and functions are larger than max_session_bytes");

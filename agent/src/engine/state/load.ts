@@ -64,7 +64,8 @@ class Loader {
       return;
     }
     this.#notKept.damagedLines++;
-    // The id in a damaged line may have run, so it is kept as used. Damage can also join several lines into one.
+    // An id that appears in a damaged line may have run, so it is kept as used. There can be several, if the damage has
+    // joined lines.
     for (const [, id] of line.matchAll(/"id":"([\w.-]{1,128})"/g)) this.#noteUnknown(id as string);
   }
 

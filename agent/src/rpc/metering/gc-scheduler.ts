@@ -123,9 +123,9 @@ export class GcScheduler {
   }
 
   /**
-   * The resident size without V8's young generation, as far as the unused budget covers that. A collection shrinks the
-   * young generation and drops compiled code. If its regrowth counted as garbage, work on many small objects would be
-   * recompiled again and again.
+   * The resident size minus V8's young generation, of which no more is subtracted than the budget has unused. A
+   * collection shrinks the young generation and drops compiled code. If its regrowth counted as garbage, work on many
+   * small objects would be recompiled again and again.
    */
   #residentBytes(): number {
     const spaces = process.getBuiltinModule("node:v8").getHeapSpaceStatistics();

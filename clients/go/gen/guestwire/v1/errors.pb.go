@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Each value's comment begins with the RPC status that it travels under.
+// The kinds of error. Each value's comment begins with the RPC status that such an error has.
 type ErrorCode int32
 
 const (
@@ -40,7 +40,8 @@ const (
 	ErrorCode_ERROR_CODE_QUOTA_EXCEEDED ErrorCode = 5
 	// deadline_exceeded: a deadline or the backend's expiry has passed.
 	ErrorCode_ERROR_CODE_TIMED_OUT ErrorCode = 6
-	// aborted: cancelled before it started, or a stream replaced by its own owner's newer one.
+	// aborted: the execution was cancelled before it started, or the owner has replaced this stream by a newer
+	// one.
 	ErrorCode_ERROR_CODE_ABORTED ErrorCode = 7
 	// data_loss: the backend restarted or was restored, and has forgotten what the caller refers to.
 	ErrorCode_ERROR_CODE_INTERRUPTED ErrorCode = 8
@@ -50,7 +51,7 @@ const (
 	ErrorCode_ERROR_CODE_ALREADY_EXISTS ErrorCode = 10
 	// failed_precondition: the execution has another owner, or this owner was replaced.
 	ErrorCode_ERROR_CODE_ALREADY_ATTACHED ErrorCode = 11
-	// not_found: the id was used, and its record or result is gone.
+	// not_found: the id was used, but its record or result is no longer kept.
 	ErrorCode_ERROR_CODE_EXPIRED ErrorCode = 12
 	// permission_denied: the operator turned this capability off.
 	ErrorCode_ERROR_CODE_DISABLED ErrorCode = 13
@@ -286,7 +287,7 @@ type ErrorDetail struct {
 	Step StartStep `protobuf:"varint,7,opt,name=step,proto3,enum=guestwire.v1.StartStep" json:"step,omitempty"`
 	// The name of the Linux error number, such as "ENOENT".
 	Errno string `protobuf:"bytes,8,opt,name=errno,proto3" json:"errno,omitempty"`
-	// The file or directory that `errno` is about.
+	// The file or directory on which the failed system call was made.
 	Path string `protobuf:"bytes,9,opt,name=path,proto3" json:"path,omitempty"`
 	// For UNSUPPORTED and DISABLED, the capability that is missing.
 	Capability    string `protobuf:"bytes,10,opt,name=capability,proto3" json:"capability,omitempty"`

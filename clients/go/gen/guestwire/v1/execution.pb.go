@@ -22,11 +22,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Where an execution is in its life. It is active until its program has ended, its log is complete
-// (read or not) and any stop is over. Every other status is final.
+// The state of an execution. It is active until its program has ended, all of its output is in the log (read
+// or not), and any stop is over. Every other status is final.
 //
-// A caller that meets a value which it does not know takes the status for final if the record has
-// `finished_at`, and never for a success.
+// If a caller meets a value that it does not know, it treats the status as final if the record has
+// `finished_at`, and never as a success.
 type Status int32
 
 const (
@@ -38,15 +38,17 @@ const (
 	Status_STATUS_RUNNING Status = 2
 	// Active: a stop is under way.
 	Status_STATUS_CANCELLING Status = 3
-	// Ended by itself, by a Signal call, by a hang-up or for lack of memory.
+	// The program ended by itself, or through a Signal call, a hang-up or a lack of memory.
 	Status_STATUS_EXITED Status = 4
-	// Stopped at its deadline or at the backend's expiry, whatever its exit.
+	// The backend stopped it at its deadline or at the backend's expiry. This holds even if the program then
+	// exited with code 0.
 	Status_STATUS_TIMED_OUT Status = 5
-	// Stopped by Cancel, the output limit, abandonment or shutdown, whatever its exit.
+	// The backend stopped it because of a Cancel, the output limit, an absent owner or a shutdown. This holds
+	// even if the program then exited with code 0.
 	Status_STATUS_CANCELLED Status = 6
-	// Never started. Has no exit.
+	// The program could not be started. The record has no exit.
 	Status_STATUS_FAILED Status = 7
-	// Was active when the backend died. Has no exit.
+	// The execution was active when the backend died. The record has no exit.
 	Status_STATUS_INTERRUPTED Status = 8
 )
 
@@ -182,7 +184,8 @@ type OutputStream int32
 const (
 	// Never sent.
 	OutputStream_OUTPUT_STREAM_UNSPECIFIED OutputStream = 0
-	// Also a terminal's output, and both streams under `merge_stderr`.
+	// The program's stdout. A terminal's output is reported as stdout too, and so is stderr under
+	// `merge_stderr`.
 	OutputStream_OUTPUT_STREAM_STDOUT OutputStream = 1
 	// The program's stderr.
 	OutputStream_OUTPUT_STREAM_STDERR OutputStream = 2
@@ -240,71 +243,77 @@ type Execution struct {
 	Status Status `protobuf:"varint,3,opt,name=status,proto3,enum=guestwire.v1.Status" json:"status,omitempty"`
 	// Set from the moment the program has ended, which may be before the status is final.
 	Exit *Exit `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
-	// The first reason for a stop.
+	// Why the execution was stopped. If there were several reasons, this is the first.
 	Cause StopCause `protobuf:"varint,5,opt,name=cause,proto3,enum=guestwire.v1.StopCause" json:"cause,omitempty"`
 	// Set once the program has started.
 	Pid *uint32 `protobuf:"varint,6,opt,name=pid,proto3,oneof" json:"pid,omitempty"`
-	// The program that was asked for. This and the next three fields have their defaults filled in, and
-	// bytes that are not UTF-8 show in them as U+FFFD.
+	// The program that the start asked for. This and the next three fields show the values after defaults were
+	// applied. Bytes that are not UTF-8 appear in them as U+FFFD.
 	Command string `protobuf:"bytes,7,opt,name=command,proto3" json:"command,omitempty"`
 	// The program's arguments. See also `shortened`.
 	Args []string `protobuf:"bytes,8,rep,name=args,proto3" json:"args,omitempty"`
 	// The directory in which the program started.
 	Cwd string `protobuf:"bytes,9,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	// The user that was asked for, or the default one. Empty for the backend's own.
+	// The user that the start asked for, or else the default user. It is empty if the program ran as the
+	// backend's own user.
 	User string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
 	// The names in the request's `env`. A record never shows their values.
 	EnvNames []string `protobuf:"bytes,11,rep,name=env_names,json=envNames,proto3" json:"env_names,omitempty"`
 	// The labels that it was started with.
 	Labels map[string]string `protobuf:"bytes,12,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The present size, if the execution has a terminal.
+	// The terminal's current size, if the execution has a terminal.
 	Terminal *TerminalSize `protobuf:"bytes,13,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	// When the backend accepted the start, by the guest's wall clock.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// Set with the final status.
+	// When the status became final. It is absent until then.
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	// Set with `exit`.
+	// The time and memory that the execution used. It is set together with `exit`.
 	Usage *Usage `protobuf:"bytes,16,opt,name=usage,proto3" json:"usage,omitempty"`
-	// The cursor at the end of the log: all output so far, kept or not. With status INTERRUPTED there
-	// may have been more. An Exec's answer and an `end` event count only as far as they reach, though
-	// children that were left running may have added more since.
+	// The size of all output so far, whether it is still kept or not. This is also the cursor at the end of the
+	// log. If the status is INTERRUPTED, the program may have printed more. In an Exec's answer or an `end`
+	// event, it counts only the output up to that answer or event, although children that were left running may
+	// have printed more since.
 	OutputBytes uint64 `protobuf:"varint,17,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
-	// The log from this cursor to its end is readable.
+	// The cursor of the oldest output that is still kept. The log can be read from here to its end.
 	RetainedFrom uint64 `protobuf:"varint,18,opt,name=retained_from,json=retainedFrom,proto3" json:"retained_from,omitempty"`
 	// The owner has acknowledged the log up to this cursor.
 	Acknowledged uint64 `protobuf:"varint,19,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
-	// The end of the log when the exit was published: all that the program wrote lies before it.
+	// The cursor at the end of the log when the exit was reported. All that the program itself wrote lies
+	// before it.
 	ExitCursor *uint64 `protobuf:"varint,20,opt,name=exit_cursor,json=exitCursor,proto3,oneof" json:"exit_cursor,omitempty"`
-	// Some output was dropped that no owner had acknowledged, or may have been, or a reader was sent a gap.
+	// Output was lost, or may have been: the backend dropped bytes that no owner had acknowledged, or sent a
+	// reader a gap.
 	Truncated bool `protobuf:"varint,21,opt,name=truncated,proto3" json:"truncated,omitempty"`
-	// Output was ended while another process still held it open.
+	// The backend ended the output while another process, such as a daemon, still held the pipe open.
 	OutputLeftOpen bool `protobuf:"varint,22,opt,name=output_left_open,json=outputLeftOpen,proto3" json:"output_left_open,omitempty"`
-	// It has an owner, connected or not, and so is lossless.
+	// The execution has an owner, whether that is connected now or not, so no output is dropped unread.
 	Attached bool `protobuf:"varint,23,opt,name=attached,proto3" json:"attached,omitempty"`
-	// Grows by one at every change of owner, detaching included. An attached start has 1.
+	// Counts the changes of owner. It is 1 for an execution that starts with an owner, and grows by one at each
+	// change, including a detach.
 	OwnerEpoch uint32 `protobuf:"varint,24,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// Set if the execution was started with open input or a terminal.
 	Input *InputState `protobuf:"bytes,25,opt,name=input,proto3" json:"input,omitempty"`
-	// The processes that a stop signalled and that are gone, the program included; 1,024 at most.
+	// The processes that a stop signalled and that have ended, including the program. It lists at most 1,024.
 	Killed []*ProcessInfo `protobuf:"bytes,26,rep,name=killed,proto3" json:"killed,omitempty"`
-	// The processes that still lived 5 s after a stop's SIGKILL.
+	// The processes that were still alive 5 s after a stop sent them SIGKILL.
 	Survivors []*ProcessInfo `protobuf:"bytes,27,rep,name=survivors,proto3" json:"survivors,omitempty"`
-	// The program has ended and processes that it started may live on. Cancel reaches them.
+	// The program has ended, but processes that it started may still be running. Cancel stops them.
 	HasSurvivors bool `protobuf:"varint,28,opt,name=has_survivors,json=hasSurvivors,proto3" json:"has_survivors,omitempty"`
 	// For status FAILED, the error that the start was answered with.
 	Failure *StartFailure `protobuf:"bytes,29,opt,name=failure,proto3" json:"failure,omitempty"`
-	// `args` or `env_names` was too long for a record, and shows only its beginning.
+	// `args` or `env_names` was too long for a record, so only its beginning is shown.
 	Shortened bool `protobuf:"varint,30,opt,name=shortened,proto3" json:"shortened,omitempty"`
-	// Output was ended while a filter on it, or a child that may be one, still ran. What that had not
-	// yet printed reaches the log only later, as history.
+	// The backend ended the output while a filter, or a child that may be one, was still running. A filter is a
+	// child that processes the program's output, as `tee` does in `exec > >(tee log)`. Whatever it prints
+	// afterwards is added to the log as history, which only observers can read.
 	FilterLeftRunning bool `protobuf:"varint,31,opt,name=filter_left_running,json=filterLeftRunning,proto3" json:"filter_left_running,omitempty"`
 	// [names] The name that it was started with.
 	Name string `protobuf:"bytes,32,opt,name=name,proto3" json:"name,omitempty"`
 	// [sessions] The session in which it ran. `command` is then the shell, and `args` ends with the line.
 	Session string `protobuf:"bytes,33,opt,name=session,proto3" json:"session,omitempty"`
-	// The status is EXITED and the exit is code 0. Test this, and not `exit.code`, which generated getters
-	// read as 0 after a signal, and which may really be 0 after a timeout. A backend of revision 2 or
-	// earlier never sets it.
+	// True if the status is EXITED and the exit code is 0. Test this instead of `exit.code`: generated getters
+	// return 0 for that after a signal, and it may really be 0 after a timeout. A backend of revision 2 or
+	// earlier never sets this field.
 	Succeeded     bool `protobuf:"varint,34,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -578,10 +587,11 @@ func (x *Execution) GetSucceeded() bool {
 	return false
 }
 
-// How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
+// How the program ended, exactly as the kernel reported it. A backend never guesses, and never reports a
+// signal as the code -1 or 128+n.
 type Exit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Look at which one is set before you read it.
+	// Check which of the two is set before you read it.
 	//
 	// Types that are valid to be assigned to Kind:
 	//
@@ -733,14 +743,14 @@ func (x *ExitSignal) GetCoreDumped() bool {
 // The time and memory that an execution used.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From start to exit, on a monotonic clock.
+	// The time from the start to the exit, on a monotonic clock.
 	WallMs float64 `protobuf:"fixed64,1,opt,name=wall_ms,json=wallMs,proto3" json:"wall_ms,omitempty"`
-	// CPU time in user mode. It is that of the whole tree where the tree is a cgroup, and otherwise that
-	// of the program and the children that it waited for.
+	// CPU time in user mode. If the backend tracks trees by cgroup, it covers the whole tree. Otherwise it
+	// covers the program and the children that it waited for.
 	UserCpuMs float64 `protobuf:"fixed64,2,opt,name=user_cpu_ms,json=userCpuMs,proto3" json:"user_cpu_ms,omitempty"`
 	// CPU time in the kernel, of the same processes.
 	SystemCpuMs float64 `protobuf:"fixed64,3,opt,name=system_cpu_ms,json=systemCpuMs,proto3" json:"system_cpu_ms,omitempty"`
-	// Set only where a cgroup measures it.
+	// The most memory that the tree used at once. It is set only if a cgroup measures it.
 	PeakMemoryBytes *uint64 `protobuf:"varint,4,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3,oneof" json:"peak_memory_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -969,15 +979,16 @@ func (x *TerminalSize) GetRows() uint32 {
 	return 0
 }
 
-// How far an execution's input has got.
+// The state of an execution's input.
 type InputState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The count of bytes accepted. The next write belongs at this offset.
 	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
-	// Input up to this offset is accepted without waiting. It never shrinks, and stays at least
-	// 256 KiB ahead of what has been handed to the program.
+	// The backend accepts input up to this offset without making the caller wait. The distance from `offset` to
+	// here is the input's credit. The limit never shrinks, and stays at least 256 KiB ahead of the bytes that
+	// have been handed to the program.
 	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
-	// The end of input was accepted.
+	// The caller has ended the input with `eof`, and the backend has accepted that.
 	Ended bool `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
 	// The status is final, or no process has the input open any more. Further writes are dropped.
 	Closed        bool `protobuf:"varint,4,opt,name=closed,proto3" json:"closed,omitempty"`
@@ -1043,9 +1054,9 @@ func (x *InputState) GetClosed() bool {
 	return false
 }
 
-// One message of a stream. `record` comes first and at once, `end` comes last, and `output`, `gap`
-// and `exit` come in cursor order. A stream that closes without `end` says nothing about the
-// execution: resume it. Readers ignore kinds that they do not know.
+// One message of a stream. The first is `record`, which is sent at once, and the last is `end`. Between them,
+// `output`, `gap` and `exit` come in the order of their cursors. If a stream closes without `end`, that says
+// nothing about the execution, and the reader should resume it. Readers ignore kinds that they do not know.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What has happened.
@@ -1184,7 +1195,8 @@ type Event_Gap struct {
 }
 
 type Event_Exit struct {
-	// Sent once on every stream, also on one that starts past its cursor, if there is an exit.
+	// The program has ended. If the execution has an exit, every stream gets this exactly once, even a stream
+	// that begins after the exit's cursor.
 	Exit *ExitEvent `protobuf:"bytes,4,opt,name=exit,proto3,oneof"`
 }
 
@@ -1199,7 +1211,7 @@ type Event_End struct {
 }
 
 type Event_Input struct {
-	// Sent as the input's credit is renewed, and when input ends or closes.
+	// The input's new state. It is sent when the input's `limit` grows, and when the input ends or closes.
 	Input *InputState `protobuf:"bytes,7,opt,name=input,proto3,oneof"`
 }
 
@@ -1217,15 +1229,15 @@ func (*Event_End) isEvent_Kind() {}
 
 func (*Event_Input) isEvent_Kind() {}
 
-// A piece of the log. Its bounds mean nothing: they need not match the program's writes, and may
-// fall inside a character.
+// A piece of the log. The boundaries between pieces mean nothing: they need not match the program's writes,
+// and may fall inside a UTF-8 character.
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where the program wrote these bytes.
+	// The stream to which the program wrote these bytes.
 	Stream OutputStream `protobuf:"varint,1,opt,name=stream,proto3,enum=guestwire.v1.OutputStream" json:"stream,omitempty"`
 	// The cursor after `data`.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// From 1 byte to 1 MiB.
+	// The bytes: at least 1, and at most 1 MiB.
 	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1289,8 +1301,8 @@ type Gap struct {
 	Bytes uint64 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The cursor after the missing bytes.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// The backend died while the program ran, so more than `bytes` may be missing. Only then can
-	// `bytes` be 0.
+	// The backend died while the program was running, so more than `bytes` may be missing. `bytes` can be 0
+	// only in this case.
 	SizeUnknown   bool `protobuf:"varint,3,opt,name=size_unknown,json=sizeUnknown,proto3" json:"size_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

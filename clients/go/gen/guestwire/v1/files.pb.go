@@ -104,7 +104,8 @@ type FileInfo struct {
 	NameBytes []byte `protobuf:"bytes,2,opt,name=name_bytes,json=nameBytes,proto3" json:"name_bytes,omitempty"`
 	// What kind of file it is.
 	Type FileType `protobuf:"varint,3,opt,name=type,proto3,enum=guestwire.v1.FileType" json:"type,omitempty"`
-	// As the kernel reports it, which for a file in /proc or /sys says nothing of its content.
+	// The size in bytes, as the kernel reports it. For a file in /proc or /sys, this is not the length of its
+	// content.
 	Size uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	// The low 12 bits: permissions, setuid, setgid and sticky.
 	Mode uint32 `protobuf:"varint,5,opt,name=mode,proto3" json:"mode,omitempty"`
@@ -114,7 +115,7 @@ type FileInfo struct {
 	Gid uint32 `protobuf:"varint,7,opt,name=gid,proto3" json:"gid,omitempty"`
 	// When its content last changed.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	// What a symbolic link holds, if that can be read. Bytes that are not UTF-8 show as U+FFFD.
+	// The target of a symbolic link, if it can be read. Bytes that are not UTF-8 show as U+FFFD.
 	LinkTarget string `protobuf:"bytes,9,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
 	// The exact target, if it is not UTF-8.
 	LinkTargetBytes []byte `protobuf:"bytes,10,opt,name=link_target_bytes,json=linkTargetBytes,proto3" json:"link_target_bytes,omitempty"`
@@ -234,13 +235,13 @@ func (x *FileInfo) GetSparse() bool {
 // What Stat takes.
 type StatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Describes a symbolic link itself, and not what it leads to.
+	// If the path is a symbolic link, describes the link itself instead of its target.
 	NoFollow bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	// Asks for `home` as well.
 	WithHome      bool `protobuf:"varint,5,opt,name=with_home,json=withHome,proto3" json:"with_home,omitempty"`
@@ -318,9 +319,10 @@ type StatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The file's description.
 	File *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
-	// The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
+	// The value of HOME that this user's commands get, so that a caller can expand "~". It is set only for
+	// `with_home`.
 	Home string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
-	// [files.edit] Of a regular file: what a Read would give as `version`.
+	// [files.edit] For a regular file, the same `version` as a Read would return.
 	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -380,15 +382,16 @@ func (x *StatResponse) GetVersion() string {
 // What ListDirectory takes.
 type ListDirectoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter.
+	// The most entries to return. Default 1,000. A value over 10,000 counts as 10,000. A page may be shorter.
 	PageSize uint32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// From the page before. An entry that exists throughout is returned exactly once.
+	// The previous page's `next_page_token`. An entry that exists from the first page to the last is returned
+	// exactly once.
 	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -462,9 +465,9 @@ func (x *ListDirectoryRequest) GetPageToken() string {
 // What ListDirectory answers.
 type ListDirectoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Symbolic links are not followed.
+	// The entries. A symbolic link is described as a link, and is not followed.
 	Entries []*FileInfo `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Empty on the last page.
+	// The `page_token` for the next page. It is empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -517,21 +520,23 @@ func (x *ListDirectoryResponse) GetNextPageToken() string {
 // What Read takes.
 type ReadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// At or past the end, the answer has no data, and `eof`.
+	// Where the range begins. If this is at or past the end of the file, the answer has no data, and `eof` is
+	// set.
 	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
-	// Default: to the end of the file.
+	// The length of the range. Default: to the end of the file.
 	Length *uint64 `protobuf:"varint,5,opt,name=length,proto3,oneof" json:"length,omitempty"`
-	// From an earlier answer. If the file has changed or been replaced since, the call is INTERRUPTED,
-	// so that a read in several calls never joins parts of two contents.
+	// The `version` of an earlier answer. If the file has changed or been replaced since, the call is
+	// INTERRUPTED. So a read that takes several calls never joins parts of two different contents.
 	Version string `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
-	// From the answer whose data ended at `offset`. With it and `version`, a file that has changed is
-	// still read, if it has not shrunk and still holds all the bytes that the caller has been given.
+	// The `checkpoint` of the answer whose data ended at `offset`. If it is given with `version`, a file that
+	// has changed is still read, provided that it has not shrunk and still holds all the bytes that the caller
+	// has received.
 	Checkpoint    string `protobuf:"bytes,7,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -621,15 +626,16 @@ type ReadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next bytes of the range.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
-	// A read found the end of the file after `data`. A range that stops just there may not say so.
+	// The backend reached the end of the file after `data`. This may be false if the range ends exactly at the
+	// end of the file.
 	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
 	// The file's description. A stream has it only in its first message.
 	File *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
-	// Opaque. Empty for a file that the kernel makes up as it is read, as in /proc: ranges of such a
-	// file that come from different calls may not fit together.
+	// An opaque value that changes whenever the file does. It is empty for a file that the kernel generates as
+	// it is read, as in /proc. Ranges of such a file that come from different calls may not fit together.
 	Version string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
-	// Opaque, and only beside `data`. It stands for the bytes given so far, in this call and in those
-	// that it continues. A backend may leave it empty.
+	// An opaque summary of the bytes that were returned so far, by this call and by the calls that it continues.
+	// It is set only in a message that has `data`, and a backend may leave it empty.
 	Checkpoint    string `protobuf:"bytes,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -706,66 +712,72 @@ func (x *ReadResponse) GetCheckpoint() string {
 //  2. Once that is answered, further pieces with `more`, in any order and several at a time.
 //  3. Once those are answered, the last piece, which may be empty, without `more`. It ends the file.
 //
-// Any piece may be sent again. Until the last one is answered the path shows its old content, and
-// after a failure it still does, and nothing else is left but parents that were created.
+// Any piece may be sent again. The path shows its old content until the last piece has been answered. After a
+// failure it still does, and nothing is left behind except any parent directories that were created.
 //
-// A piece for an upload that the backend does not have is INTERRUPTED: it restarted, or heard nothing
-// of the upload for `Limits.upload_idle_ms`. An empty piece with `more` keeps one alive. A last piece
-// is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
-// upload, and is the answer to its later pieces.
+// A piece for an upload that the backend does not have is INTERRUPTED. Either the backend has restarted, or
+// it received no piece of the upload for `Limits.upload_idle_ms`. An empty piece with `more` keeps an upload
+// alive. The last piece is INVALID_STATE if bytes before it are missing, or if bytes after it were sent. A
+// failure ends the upload, and any later piece gets the same error.
 //
-// Any piece may carry `instance_id`. If that is the backend's and the upload is not known, the file
-// has not been written, and the error's `field` is "id": the caller may begin again under a new id.
+// Any piece may carry `instance_id`. If that is the backend's current one and the upload is not known, the
+// file has not been written, and the error's `field` is "id". The caller may then begin again with a new id.
 //
 // A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
 //
-// Replacing a file needs the right to write to it, and changes only its content and time. Where a new
-// file could not take the old one's place unnoticed, the content is copied into the old one once all
-// of it has come, and a reader may see that happen. That is so for a file with several hard links, a
-// mount point, one in a directory that the user cannot write, and one whose owner or extended
-// attributes the user cannot give. But a read-only file, or a program that is running, is parted
-// from its other hard links, which keep the old content.
+// Replacing a file needs the right to write to it, and changes only its content and its time. Sometimes
+// renaming a new file into place would change more than that. The content is then copied into the old file
+// once all of it has arrived, and a reader may see the copy in progress. This applies to a file with several
+// hard links, a mount point, a file in a directory that the user cannot write, and a file whose owner or
+// extended attributes the user could not give to a new file. The exception is a read-only file, or a program
+// that is running: it is separated from its other hard links, which keep the old content.
 type WriteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// The change's id, which every piece of an upload shares. It is needed with `more` or an `offset`.
+	// The change's id, which every piece of an upload shares. It is required if `more` or `offset` is set.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// 1 MiB is a good size for a piece. `Limits.max_message_bytes` is the bound.
+	// The content, or one piece of it. 1 MiB is a good size for a piece, and `Limits.max_message_bytes` is the
+	// limit.
 	Data []byte `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
 	// Where in the new content `data` belongs.
 	Offset uint64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Further pieces follow.
 	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
-	// Up to 07777, with no umask applied. Default: that of the file it replaces, or 0644.
+	// The permissions, up to 07777, with no umask applied. Default: those of the file that is replaced, or else
+	// 0644.
 	Mode *uint32 `protobuf:"varint,8,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	// Creates missing directories above it, with mode 0755.
+	// Creates any missing parent directories, with mode 0755.
 	CreateParents bool `protobuf:"varint,9,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
-	// ALREADY_EXISTS if anything is at the path, at the first piece or at the last.
+	// Fails with ALREADY_EXISTS if anything is at the path. This is checked at the first piece and again at the
+	// last.
 	Exclusive bool `protobuf:"varint,10,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
-	// Default: now.
+	// The modification time to set. Default: now.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	// Answers only when the file and its name are on the disk, and would outlast a power cut.
+	// Answers only once the file and its name have been flushed to the disk, so that they would survive a power
+	// cut.
 	Sync bool `protobuf:"varint,12,opt,name=sync,proto3" json:"sync,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,13,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// As cp does: `mode` is only for a new file, and `modified_at` is set only if the user may set it.
+	// Behaves as cp does: `mode` applies only to a new file, and `modified_at` is set only if the user may set
+	// it.
 	KeepMode bool `protobuf:"varint,14,opt,name=keep_mode,json=keepMode,proto3" json:"keep_mode,omitempty"`
 	// Also replaces a file that the user owns and has made read-only.
 	Force bool `protobuf:"varint,15,opt,name=force,proto3" json:"force,omitempty"`
 	// Leaves a hole wherever a block of the file holds only zeros.
 	Sparse bool `protobuf:"varint,16,opt,name=sparse,proto3" json:"sparse,omitempty"`
-	// [files.edit] Writes only if the file still has this `version` when the last piece has come.
-	// Otherwise the call is INVALID_STATE, with `field` "if_version". It excludes `exclusive`.
+	// [files.edit] Writes only if the file still has this `version` when the last piece arrives. Otherwise the
+	// call is INVALID_STATE, with `field` "if_version". It cannot be combined with `exclusive`.
 	IfVersion string `protobuf:"bytes,17,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
-	// [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
-	// What other programs append meanwhile is kept, and does not come into a content of up to 1 MiB. A
-	// failure takes back what was added. `mode` is only for a new file. It excludes `modified_at` and `force`.
+	// [files.edit] Adds the content at the end of the file once all of it has arrived, and creates the file if
+	// there is none. Whatever other programs append meanwhile is kept, and never lands in the middle of a
+	// content of up to 1 MiB. If the append fails, the bytes that it added are removed. `mode` applies only to
+	// a new file. It cannot be combined with `modified_at` or `force`.
 	Append        bool `protobuf:"varint,18,opt,name=append,proto3" json:"append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -930,9 +942,9 @@ func (x *WriteRequest) GetAppend() bool {
 // What Write answers.
 type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set once the file is in place.
+	// The file's description. It is set only once the file is in place.
 	File *FileInfo `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
-	// [files.edit] Of the file as it was written.
+	// [files.edit] The version of the file as it was written.
 	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1068,20 +1080,22 @@ func (*AbortWriteResponse) Descriptor() ([]byte, []int) {
 // What MakeDirectory takes.
 type MakeDirectoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// Up to 07777, with no umask applied. Default 0755.
+	// The permissions, up to 07777, with no umask applied. Default 0755.
 	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	// As `mkdir -p`: creates missing ones above it with mode 0755, and leaves one that exists as it is.
+	// Behaves as `mkdir -p` does: it creates missing parents with mode 0755, and leaves an existing directory
+	// as it is.
 	CreateParents bool `protobuf:"varint,6,opt,name=create_parents,json=createParents,proto3" json:"create_parents,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1206,22 +1220,23 @@ func (*MakeDirectoryResponse) Descriptor() ([]byte, []int) {
 // What MakeSymlink takes.
 type MakeSymlinkRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// Stored as it is, so a relative one starts at the link's directory.
+	// The link's target. It is stored as given, so a relative target starts at the link's directory.
 	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
-	// In place of `target`, for one that is not UTF-8.
+	// Use this instead of `target` for a target that is not UTF-8.
 	TargetBytes []byte `protobuf:"bytes,6,opt,name=target_bytes,json=targetBytes,proto3" json:"target_bytes,omitempty"`
-	// Of the link itself. Default: now.
+	// The modification time of the link itself. Default: now.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1350,23 +1365,24 @@ func (*MakeSymlinkResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{14}
 }
 
-// What is absent stays as it is.
+// What SetAttributes takes. An attribute whose field is absent stays as it is.
 type SetAttributesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// The new permissions, up to 07777.
 	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// The new time of modification.
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1491,22 +1507,23 @@ func (*SetAttributesResponse) Descriptor() ([]byte, []int) {
 // What Move takes.
 type MoveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// The new path, never a directory to move it into.
+	// The file's new path. Unlike with `mv`, this never means a directory to move the file into.
 	Destination string `protobuf:"bytes,5,opt,name=destination,proto3" json:"destination,omitempty"`
-	// In place of `destination`, for one that is not UTF-8.
+	// Use this instead of `destination` for a path that is not UTF-8.
 	DestinationBytes []byte `protobuf:"bytes,6,opt,name=destination_bytes,json=destinationBytes,proto3" json:"destination_bytes,omitempty"`
-	// ALREADY_EXISTS if anything is at the destination. Otherwise that is replaced.
+	// Fails with ALREADY_EXISTS if anything is at the destination. Without this, the destination is replaced.
 	Exclusive bool `protobuf:"varint,7,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,8,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1638,21 +1655,22 @@ func (*MoveResponse) Descriptor() ([]byte, []int) {
 // What Remove takes.
 type RemoveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its last part may not be "." or "..".
+	// An absolute path, or a path relative to the workspace. Its last part may not be "." or "..".
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// Removes what a directory holds, too; otherwise that is ENOTEMPTY. It stops at the first failure,
-	// and a mount point is one (EBUSY), with its content untouched.
+	// Also removes a directory's contents. Without this, a directory that is not empty is ENOTEMPTY. The
+	// removal stops at the first failure. A mount point fails with EBUSY, and its contents are not touched.
 	Recursive bool `protobuf:"varint,5,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Succeeds if there is nothing at the path.
 	IgnoreMissing bool `protobuf:"varint,6,opt,name=ignore_missing,json=ignoreMissing,proto3" json:"ignore_missing,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,7,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1774,15 +1792,16 @@ func (*RemoveResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_files_proto_rawDescGZIP(), []int{20}
 }
 
-// At most 1,024 calls. They run in any order, so none may depend on another, and one's failure does
-// not stop the rest. The `length` of each Read is required, and they add up to 4 MiB at most. The
-// `page_size` of each ListDirectory is required, and they add up to 10,000 at most. Pages are
-// cut short, even to nothing, so that the answer fits in 4 MiB if the Reads add up to 3 MiB at most.
+// A batch has at most 1,024 calls. They run in any order, so none may depend on another, and a failure of one
+// does not stop the rest. Each Read must set `length`, and the lengths may add up to 4 MiB at most. Each
+// ListDirectory must set `page_size`, and the sizes may add up to 10,000 at most. The backend shortens pages,
+// even to no entries, so that the answer fits in 4 MiB as long as the Reads add up to 3 MiB at most.
 type BatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The calls to carry out.
 	Calls []*BatchCall `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
-	// If this is not the backend's, the batch is INTERRUPTED and none of its calls is carried out.
+	// If the backend has another instance id than this, the batch is INTERRUPTED, and none of its calls is
+	// carried out.
 	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2050,7 +2069,7 @@ func (x *BatchResponse) GetResults() []*BatchResult {
 	return nil
 }
 
-// Empty for a change that succeeded.
+// The result of one call of a batch. It is empty for a change that succeeded.
 type BatchResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The call's answer or its error. None is set for a change that succeeded.
@@ -2154,7 +2173,7 @@ func (*BatchResult_ListDirectory) isBatchResult_Kind() {}
 
 func (*BatchResult_Failure) isBatchResult_Kind() {}
 
-// The error that the call would have answered by itself.
+// The error that the call would have returned if it had been made alone.
 type BatchFailure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The error's message, for people.
@@ -2209,36 +2228,43 @@ func (x *BatchFailure) GetDetail() *ErrorDetail {
 	return nil
 }
 
-// Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
-// either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
-// A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
-// So "./a" or "/a" is only the `a` in `path`. A "/" at the end does not count for this, and asks for a
-// directory. "a/**" is all that is in `a`. A bracket or brace that is not closed is plain. With their
-// braces written out, the globs of one list may be 1,024 in number, with 65,536 characters in all.
+// What Find takes.
+//
+// In a glob, "*" matches any run of characters except "/", and "?" matches one such character. "[a-z]" and
+// "[!a-z]" are sets, and "{a,b}" matches either alternative. "**" as a whole part of the path matches any
+// number of directories, so "a/**" is everything in `a`. "\" makes the next character literal. A bracket or
+// brace that is not closed is literal too.
+//
+// A glob with no "/" is matched against names at any depth. Any other glob is matched against the path
+// relative to `path`, so "./a" or "/a" matches only the `a` directly in `path`. A trailing "/" does not count
+// for this rule, and makes the glob match only directories.
+//
+// After their braces have been expanded, one list may have 1,024 globs, with 65,536 characters in all.
 type FindRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// An entry must match one of these. Default: every entry does.
+	// An entry must match at least one of these globs. Default: every entry matches.
 	Globs []string `protobuf:"bytes,4,rep,name=globs,proto3" json:"globs,omitempty"`
-	// An entry that matches one of these is left out, with all that is in it.
+	// An entry that matches one of these globs is left out, together with everything in it.
 	Excludes []string `protobuf:"bytes,5,rep,name=excludes,proto3" json:"excludes,omitempty"`
-	// 1 is the directory's own entries. Default: no limit.
+	// How many levels to search: 1 means only the directory's own entries. Default: no limit.
 	Depth uint32 `protobuf:"varint,6,opt,name=depth,proto3" json:"depth,omitempty"`
-	// Default: every type.
+	// Returns only entries of this type. Default: every type.
 	Type FileType `protobuf:"varint,7,opt,name=type,proto3,enum=guestwire.v1.FileType" json:"type,omitempty"`
-	// The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter,
-	// even empty, since a call does only so much work.
+	// The most entries to return. Default 1,000. A value over 10,000 counts as 10,000. A page may be shorter,
+	// or even empty, because each call does a limited amount of work.
 	PageSize uint32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// From the page before. An entry that exists throughout is returned exactly once.
+	// The previous page's `next_page_token`. An entry that exists from the first page to the last is returned
+	// exactly once.
 	PageToken string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
-	// match a leading ".", links to directories are followed except under "**", and each entry's path is
-	// relative only if the glob is, and keeps its "." and "..". It excludes `globs` and `depth`.
+	// Treats `path` itself as a glob, and returns what a shell would expand it to. So a wildcard does not match
+	// a leading ".", and links to directories are followed except by "**". Each entry's path is relative only
+	// if the glob is, and keeps the glob's "." and "..". It cannot be combined with `globs` or `depth`.
 	Expand        bool `protobuf:"varint,10,opt,name=expand,proto3" json:"expand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2347,9 +2373,9 @@ func (x *FindRequest) GetExpand() bool {
 // What Find answers.
 type FindResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Depth first, and within a directory in the order of the names' bytes.
+	// The entries, depth first. Within a directory they are in the order of their names' bytes.
 	Entries []*FoundFile `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Empty on the last page.
+	// The `page_token` for the next page. It is empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2402,16 +2428,16 @@ func (x *FindResponse) GetNextPageToken() string {
 // One entry that Find has found.
 type FoundFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From the request's `path`, with no "./". Bytes that are not UTF-8 show as U+FFFD.
+	// The path relative to the request's `path`, with no leading "./". Bytes that are not UTF-8 show as U+FFFD.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// The exact path, if it is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
 	// The entry's description.
 	File *FileInfo `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
-	// For a directory that could not be searched, why not, such as "EACCES". Such a directory is
-	// returned whether it matches or not, so that nothing is missed in silence. So is a match that could
-	// not be described, whose `file` has only its name and type. Under `expand`, an entry with `errno` is
-	// never one of the matches.
+	// The error, such as "EACCES", if this is a directory that could not be searched. Such a directory is
+	// returned whether it matches or not, so that nothing is silently missed. A match that could not be
+	// described also has an `errno`, and its `file` then has only the name and the type. Under `expand`, an
+	// entry with an `errno` is never a match.
 	Errno         string `protobuf:"bytes,4,opt,name=errno,proto3" json:"errno,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2478,11 +2504,11 @@ func (x *FoundFile) GetErrno() string {
 // What RealPath takes.
 type RealPathRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2594,22 +2620,23 @@ func (x *RealPathResponse) GetPathBytes() []byte {
 	return nil
 }
 
-// If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
-// with `field` "old", and nothing changes. Occurrences that overlap are several, and `all` replaces from
-// the left. If another program changes the file meanwhile, the edit is tried again, and after some tries
-// is INTERRUPTED.
+// What Edit takes. If `old` is not in the file, or is there several times and `all` is not set, the call is
+// INVALID_STATE with `field` "old", and nothing changes. Overlapping occurrences count as several, and `all`
+// replaces them from left to right. If another program changes the file during the edit, the backend tries
+// again. After several tries the call is INTERRUPTED.
 type EditRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or one from the workspace.
+	// An absolute path, or a path relative to the workspace.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Made up by the caller for this change, so that a repeat of the call does not make it again.
+	// An id that the caller generates for this change, so that a repeat of the call does not make the change
+	// again.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-	// INTERRUPTED.
+	// The instance id that Info gave before this change was first sent. If the backend has another instance id
+	// and does not know `id`, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,5,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The exact bytes to replace: from 1 byte to 4 MiB.
 	Old []byte `protobuf:"bytes,6,opt,name=old,proto3" json:"old,omitempty"`

@@ -66,11 +66,11 @@ const (
 	// From the caller, with no payload: the request is whole. From the backend: the call is over, and
 	// the payload is an End. An End with an error may come in the middle of a message.
 	FrameType_FRAME_TYPE_END FrameType = 4
-	// Gives the call up, as if its connection had been cut. It has no payload.
+	// Aborts the call, with the same effect as if its connection had been cut. It has no payload.
 	FrameType_FRAME_TYPE_RESET FrameType = 5
 	// Allows more DATA for the call. The payload is the number of bytes, in 4 bytes.
 	FrameType_FRAME_TYPE_CREDIT FrameType = 6
-	// Asks for a PONG. A side sends no other PING until it has that. Neither has a payload.
+	// Asks for a PONG. A side sends no further PING until that PONG has come. Neither frame has a payload.
 	FrameType_FRAME_TYPE_PING FrameType = 7
 	// Says that the PING has arrived, and so has every frame before it.
 	FrameType_FRAME_TYPE_PONG FrameType = 8
@@ -134,12 +134,12 @@ type Greeting struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many calls may be open on this connection at once. A caller holds further ones back.
 	MaxCalls uint32 `protobuf:"varint,1,opt,name=max_calls,json=maxCalls,proto3" json:"max_calls,omitempty"`
-	// The credit with which each request begins.
+	// How many bytes of DATA the caller may send on a new call before it gets a CREDIT.
 	Credit uint32 `protobuf:"varint,2,opt,name=credit,proto3" json:"credit,omitempty"`
-	// [snapshots] As Info gives it.
+	// [snapshots] The backend's instance id, as Info gives it.
 	InstanceId string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// [snapshots] What the backend knows this connection by, in 32 bytes at most. No two connections get
-	// the same name, also in a restored snapshot or a clone. Empty if the backend keeps none for it.
+	// [snapshots] The backend's name for this connection, of 32 bytes at most. No two connections get the same
+	// name, even in a restored snapshot or a clone. It is empty if the backend does not track this connection.
 	ConnectionName []byte `protobuf:"bytes,4,opt,name=connection_name,json=connectionName,proto3" json:"connection_name,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -210,11 +210,12 @@ type Open struct {
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// What HTTP's Authorization header would hold: "Bearer " and the token.
 	Authorization string `protobuf:"bytes,2,opt,name=authorization,proto3" json:"authorization,omitempty"`
-	// The credit with which the answer begins.
+	// How many bytes of DATA the backend may send on this call before it gets a CREDIT.
 	Credit uint32 `protobuf:"varint,3,opt,name=credit,proto3" json:"credit,omitempty"`
 	// The call's deadline, from when this frame arrives.
 	TimeoutMs *uint64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
-	// [snapshots] Sent with every call on a new connection, until DATA has come for any of them.
+	// [snapshots] What the caller remembers of earlier connections. On a new connection it is sent with every
+	// call, until the backend has sent DATA for any of them.
 	History       *History `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,15 +286,15 @@ func (x *Open) GetHistory() *History {
 	return nil
 }
 
-// What a caller knows to have happened under one instance id. A backend that has that id and does not
-// know all of it has gone back to a snapshot, or is a clone. It takes a new instance id before it
-// serves the call, so that no repeat of a forgotten call runs. Section 22 of the specification has
-// the rules.
+// The connections and calls that a caller knows to have reached the backend under one instance id. If a
+// backend has that id and does not know all of them, it has been restored from a snapshot, or is a clone. It
+// then takes a new instance id before it serves the call, so that the repeat of a forgotten call cannot run.
+// Section 22 of the specification has the rules.
 type History struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The instance id that this history is about.
 	InstanceId string `protobuf:"bytes,1,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Other connections that were greeted with that id.
+	// The caller's other connections whose Greeting had that instance id.
 	Connections   []*KnownConnection `protobuf:"bytes,2,rep,name=connections,proto3" json:"connections,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -348,8 +349,9 @@ type KnownConnection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its `Greeting.connection_name`.
 	Name []byte `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The highest number of a call whose OPEN is known to have arrived there: a frame has come for that
-	// call, or the PONG for a later PING. 0 for none.
+	// The highest number of a call whose OPEN is known to have reached the backend on that connection, or 0 if
+	// there is none. The caller knows this once it has received a frame for that call, or the PONG for a later
+	// PING.
 	ArrivedCall   uint32 `protobuf:"varint,2,opt,name=arrived_call,json=arrivedCall,proto3" json:"arrived_call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

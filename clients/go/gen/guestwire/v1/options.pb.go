@@ -22,7 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Whether a caller may send a call again, when a lost connection leaves it unknown if the first arrived.
+// Whether a caller may send a call again, when a lost connection leaves it unknown whether the first attempt
+// arrived.
 type Repeat int32
 
 const (
@@ -30,7 +31,8 @@ const (
 	Repeat_REPEAT_UNSPECIFIED Repeat = 0
 	// A second call does no harm.
 	Repeat_REPEAT_SAFE Repeat = 1
-	// Only if the request sets the field that `repeat_key` names. guestwire's clients always do.
+	// A repeat is safe only if the request sets the field that `repeat_key` names. guestwire's clients always
+	// set it.
 	Repeat_REPEAT_WITH_KEY Repeat = 2
 	// A second call could have a second effect.
 	Repeat_REPEAT_NEVER Repeat = 3
@@ -108,7 +110,8 @@ var file_guestwire_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
 
 // Extension fields to descriptorpb.MethodOptions.
 var (
-	// What a backend must declare in Info to serve the method. Empty for one that every backend serves.
+	// The capability that a backend must declare in Info to serve the method. It is empty if every backend
+	// serves the method.
 	//
 	// optional string capability = 54747;
 	E_Capability = &file_guestwire_v1_options_proto_extTypes[0]
@@ -116,7 +119,7 @@ var (
 	//
 	// optional guestwire.v1.Repeat repeat = 54748;
 	E_Repeat = &file_guestwire_v1_options_proto_extTypes[1]
-	// For REPEAT_WITH_KEY, the field by which the backend knows a repeat.
+	// For REPEAT_WITH_KEY, the request field by which the backend recognizes a repeat.
 	//
 	// optional string repeat_key = 54749;
 	E_RepeatKey = &file_guestwire_v1_options_proto_extTypes[2]

@@ -21,17 +21,19 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What an Exec does past `max_output_bytes`. If the backend has no memory left for less than that,
-// STOP answers QUOTA_EXCEEDED and names `memory_budget_bytes`, and TRUNCATE keeps less.
+// What an Exec does when its output passes `max_output_bytes`. If the backend runs out of memory before that
+// limit is reached, STOP fails with QUOTA_EXCEEDED and the limit `memory_budget_bytes`, and TRUNCATE keeps
+// less output.
 type Overflow int32
 
 const (
 	// The same as STOP.
 	Overflow_OVERFLOW_UNSPECIFIED Overflow = 0
-	// Keeps the head. The status is CANCELLED and the cause OUTPUT_LIMIT, even if the program had ended.
+	// Stops the execution, and keeps the beginning of the output. The status is CANCELLED and the cause
+	// OUTPUT_LIMIT, even if the program had already ended.
 	Overflow_OVERFLOW_STOP Overflow = 1
-	// [truncate] Runs on, and keeps the head and the tail of each stream. Each stream has half of the
-	// limit, and whatever the other does not need.
+	// [truncate] Lets the program run on, and keeps the beginning and the end of each stream. Each stream may
+	// use half of the limit, plus whatever the other leaves of its half.
 	Overflow_OVERFLOW_TRUNCATE Overflow = 2
 )
 
@@ -82,14 +84,16 @@ type AfterExit int32
 const (
 	// LEAVE for an Exec or a terminal, and FOLLOW for any other start.
 	AfterExit_AFTER_EXIT_UNSPECIFIED AfterExit = 0
-	// Output ends at end of file, or soon after the exit and then with `output_left_open`. A child that
-	// is still working through what the program wrote is waited for. The other children run on, and
-	// what they print later is added to the log as history, for observers.
+	// Children are left running. The output ends at end of file. If a child holds it open, it ends soon after
+	// the program's exit instead, and the record says `output_left_open`. The backend does wait for a filter,
+	// which is a child that is still processing what the program wrote. Whatever the other children print later
+	// is added to the log as history, which observers can read.
 	AfterExit_AFTER_EXIT_LEAVE AfterExit = 1
-	// Output ends at end of file, and the deadline runs until then.
+	// The execution stays active until its output reaches end of file, even if only children hold it open. The
+	// deadline applies until then.
 	AfterExit_AFTER_EXIT_FOLLOW AfterExit = 2
-	// The rest of the tree is stopped, once it has worked through what the program wrote. The
-	// status is still EXITED.
+	// The rest of the tree is stopped when the program exits, but only after any filter has processed what the
+	// program wrote. The status is still EXITED.
 	AfterExit_AFTER_EXIT_KILL AfterExit = 3
 )
 
@@ -144,8 +148,8 @@ const (
 	AckMode_ACK_MODE_UNSPECIFIED AckMode = 0
 	// A byte is acknowledged once it is handed to the transport.
 	AckMode_ACK_MODE_AUTO AckMode = 1
-	// Only Ack acknowledges. The backend sends all that the log holds without waiting for it: a
-	// window and what the pipes held at the exit, or for a new owner the history.
+	// Only an Ack acknowledges output. The backend does not wait for an Ack before it sends what the log holds.
+	// That can be a full window plus what the pipes held at the exit, or the history for a new owner.
 	AckMode_ACK_MODE_MANUAL AckMode = 2
 )
 
@@ -247,89 +251,104 @@ func (SignalScope) EnumDescriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
-// Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
+// What Exec takes. Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
 //
-// The program leads a new session, with descriptors 0 to 2 and no other, and default signal state.
+// The program leads a new session. It has the descriptors 0 to 2 and no others, and no signal is ignored or
+// blocked.
 type ExecRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The program, run as execvp would: a name is looked up on the command's own PATH, a relative
-	// path from `cwd`, and a text file with no "#!" line runs under /bin/sh. Nothing is split.
+	// The program, which is run as execvp would run it. A name is looked up on the command's own PATH, a
+	// relative path starts at `cwd`, and a text file with no "#!" line runs under /bin/sh. The string is never
+	// split into words.
 	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	// The arguments after the program's name. They reach it unchanged: no shell reads them.
 	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
-	// Absolute. Default: the workspace.
+	// The working directory, as an absolute path. Default: the workspace.
 	Cwd string `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	// Laid over, lowest first: PATH, LANG and HOME=<workspace>; the user's USER, LOGNAME and SHELL, and
-	// a named user's HOME; the guest's /etc/environment and locale; the backend's defaults. An empty
-	// value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
+	// Environment variables. The program's environment is built from the following layers, each of which
+	// overrides those before it. First come PATH, LANG and HOME=<workspace>. Then come USER, LOGNAME and SHELL
+	// from the user's account, and HOME too if a user was named. Then come the guest's /etc/environment and
+	// locale files, then the backend's defaults, and last this field.
+	//
+	// An empty value sets the variable to the empty string. Names must match [A-Za-z_][A-Za-z0-9_]*.
 	// GUESTWIRE_EXECUTION is always "<instance id>/<id>", and may not be set here.
 	Env map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// [user] A name or uid, with an optional ":group" name or gid. Brings that user's groups.
+	// [user] The user to run as: a name or uid, with an optional ":group" name or gid. The program also gets
+	// that user's supplementary groups.
 	User string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
-	// [script] Stored in a private file that is removed afterwards. The program run is
-	// `command args... FILE script_args...`, and `command` defaults to /bin/sh.
+	// [script] A script to run. The backend stores it in a private file, which it removes afterwards, and runs
+	// `command args... FILE script_args...`. `command` then defaults to /bin/sh.
 	Script []byte `protobuf:"bytes,6,opt,name=script,proto3,oneof" json:"script,omitempty"`
 	// [script] The arguments that follow the script's path.
 	ScriptArgs []string `protobuf:"bytes,7,rep,name=script_args,json=scriptArgs,proto3" json:"script_args,omitempty"`
-	// Matches [A-Za-z0-9][A-Za-z0-9_.-]{0,127}. Default: one that the backend makes up.
+	// The execution's id, which must match [A-Za-z0-9][A-Za-z0-9_.-]{0,127}. Default: the backend generates
+	// one.
 	//
-	// A start under a used id never runs. For the same command it is answered from the first one's
-	// record or start failure (EXPIRED if that is gone), and for another it is ALREADY_EXISTS. Two
-	// commands are the same if both are Execs or neither is, both have a terminal or neither has, and
-	// they agree in command, args, cwd, env, user, script, script_args, merge_stderr, stdin, name
-	// and session. A start refused with any other error than START_FAILED does not use its id.
+	// A start with an id that has been used never runs. If it is the same command, it is answered with the
+	// first start's record or start failure, or with EXPIRED if that is no longer kept. If it is another
+	// command, it is ALREADY_EXISTS. Two commands are the same if both are Execs or neither is, both have a
+	// terminal or neither has, and they agree in command, args, cwd, env, user, script, script_args,
+	// merge_stderr, stdin, name and session. A start that is refused with any error other than START_FAILED
+	// does not use up its id.
 	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance that the caller expects. Under another, an unknown id is INTERRUPTED and does not run.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know `id`, the start is INTERRUPTED and does not run.
 	InstanceId string `protobuf:"bytes,9,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// What this start relies on. One that the backend does not declare is UNSUPPORTED or DISABLED.
+	// The capabilities that this start relies on. If the backend does not declare one of them, the start is
+	// UNSUPPORTED or DISABLED.
 	RequiredCapabilities []string `protobuf:"bytes,10,rep,name=required_capabilities,json=requiredCapabilities,proto3" json:"required_capabilities,omitempty"`
-	// [records] For finding it with List. Keys are not empty.
+	// [records] Labels by which List can find the execution. A key must not be empty.
 	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// 1 ms to `Limits.max_timeout_ms`, on the guest's monotonic clock. Default: `Limits.exec_timeout_ms`.
+	// The time after which the execution is stopped, on the guest's monotonic clock: from 1 ms to
+	// `Limits.max_timeout_ms`. Default: `Limits.exec_timeout_ms`.
 	TimeoutMs *uint32 `protobuf:"varint,12,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
-	// From SIGTERM to SIGKILL when it is stopped. Default: `Limits.kill_grace_ms`.
+	// The time from SIGTERM to SIGKILL when the execution is stopped. Default: `Limits.kill_grace_ms`.
 	KillGraceMs *uint32 `protobuf:"varint,13,opt,name=kill_grace_ms,json=killGraceMs,proto3,oneof" json:"kill_grace_ms,omitempty"`
-	// Default: LEAVE.
+	// What becomes of children that outlive the program. Default: LEAVE.
 	AfterExit AfterExit `protobuf:"varint,14,opt,name=after_exit,json=afterExit,proto3,enum=guestwire.v1.AfterExit" json:"after_exit,omitempty"`
-	// Gives stdout and stderr one pipe, so that their order is true.
+	// Gives stdout and stderr one pipe, so that the log has their bytes in the order in which they were
+	// written.
 	MergeStderr bool `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
 	// Bounds on what the tree may use. Default: none.
 	Limits *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
-	// How long the owner may be gone before the execution is stopped and its undelivered output may
-	// be dropped. An Exec's owner is present while an Exec call waits; another's, while it has a
-	// stream or a call open. Default: `Limits.abandon_after_ms`, or 0 for a start with no id.
+	// How long the owner may be absent before the execution is stopped, and its undelivered output may be
+	// dropped. The owner of an Exec is present while an Exec call is waiting for it. Any other owner is present
+	// while it has a stream or another call open. Default: `Limits.abandon_after_ms`, or 0 for a start with no
+	// id.
 	AbandonAfterMs *uint32 `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
-	// Waits for the owner for ever. Excludes `abandon_after_ms`.
+	// Waits for an absent owner for ever. It cannot be combined with `abandon_after_ms`.
 	NeverAbandon bool `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
-	// [bytes] In place of `command`, for one that is not UTF-8.
+	// [bytes] Use this instead of `command` for a program whose name is not UTF-8.
 	CommandBytes []byte `protobuf:"bytes,19,opt,name=command_bytes,json=commandBytes,proto3" json:"command_bytes,omitempty"`
-	// [bytes] In place of `args`, if any of them is not UTF-8.
+	// [bytes] Use this instead of `args` if any argument is not UTF-8.
 	ArgsBytes [][]byte `protobuf:"bytes,20,rep,name=args_bytes,json=argsBytes,proto3" json:"args_bytes,omitempty"`
-	// [bytes] In place of `cwd`, for one that is not UTF-8.
+	// [bytes] Use this instead of `cwd` for a path that is not UTF-8.
 	CwdBytes []byte `protobuf:"bytes,21,opt,name=cwd_bytes,json=cwdBytes,proto3" json:"cwd_bytes,omitempty"`
-	// The caller made `id` up at random, and repeats this start for `Limits.id_memory_ms` at most. The
-	// backend may forget the id after that. Any other id is remembered until the guest reboots.
+	// Declares that the caller generated `id` at random, and will repeat this start for `Limits.id_memory_ms`
+	// at most. The backend may forget the id after that. Any other id is remembered until the guest reboots.
 	GeneratedId bool `protobuf:"varint,22,opt,name=generated_id,json=generatedId,proto3" json:"generated_id,omitempty"`
-	// [confirm] The caller will call Confirm once it has the ending, and nothing else counts as proof
-	// that it arrived. Without this, the backend goes by what the connection tells it, which a proxy
-	// in between can make untrue.
+	// [confirm] Declares that the caller will call Confirm once it has received the ending. The backend then
+	// accepts nothing else as proof of that. Without this, the backend infers it from the connection, which a
+	// proxy in between can make unreliable.
 	WillConfirm bool `protobuf:"varint,23,opt,name=will_confirm,json=willConfirm,proto3" json:"will_confirm,omitempty"`
-	// `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The backend keeps a
-	// login profile from losing a PATH that `env` or its own defaults asked for, and takes a text of
-	// up to `Limits.max_script_bytes`, which it runs from a private file if it is too long for Linux.
-	// With a `script` and the one argument "-l", it keeps the PATH too.
+	// Declares that `command` is a shell, and that `args` is "-c" or "-lc" and then the text to run. The
+	// backend then does two things. It keeps a login profile from discarding a PATH that `env` or the backend's
+	// defaults have set. And it accepts a text of up to `Limits.max_script_bytes`, which it runs from a private
+	// file if it is too long for one argument in Linux. With a `script` and the single argument "-l", the PATH
+	// is kept in the same way.
 	ShellText bool `protobuf:"varint,24,opt,name=shell_text,json=shellText,proto3" json:"shell_text,omitempty"`
-	// No deadline, unless the operator has set a maximum. It overrides `timeout_ms`.
+	// Asks for no deadline. A maximum that the operator has set still applies. This overrides `timeout_ms`.
 	NoTimeout bool `protobuf:"varint,25,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
-	// [names] A handle for people, which Get can look up. Unlike an id, it is free again once its
-	// execution is no longer active; until then another start with it is ALREADY_EXISTS. It has the form
-	// of an id, but may not look like a generated one: 24 or more hexadecimal digits and dashes.
+	// [names] A name for people to use, which Get can look up. Unlike an id, it can be used again once its
+	// execution is no longer active. Until then, another start with the same name is ALREADY_EXISTS. It has the
+	// form of an id, but must not look like a generated one, that is, consist of 24 or more hexadecimal digits
+	// and dashes.
 	Name string `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
 	// [sessions] Runs in a session. See SessionService.
 	Session *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
 	// All of the input. The program sees end of file after it.
 	Stdin []byte `protobuf:"bytes,30,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	// For both streams together. Default: `Limits.exec_output_bytes`.
+	// The limit on stdout and stderr together. Default: `Limits.exec_output_bytes`.
 	MaxOutputBytes *uint64 `protobuf:"varint,31,opt,name=max_output_bytes,json=maxOutputBytes,proto3,oneof" json:"max_output_bytes,omitempty"`
 	// What happens past `max_output_bytes`. Default: STOP.
 	OnOverflow    Overflow `protobuf:"varint,32,opt,name=on_overflow,json=onOverflow,proto3,enum=guestwire.v1.Overflow" json:"on_overflow,omitempty"`
@@ -577,16 +596,17 @@ func (x *ExecRequest) GetOnOverflow() Overflow {
 	return Overflow_OVERFLOW_UNSPECIFIED
 }
 
-// What a start runs in a session. The start's `cwd` and `env` hold for this line alone, and its `user`
-// must be empty or the session's. It may have no `script` and no `shell_text`.
+// What a start runs in a session. The start's `cwd` and `env` apply to this line alone, and its `user` must
+// be empty or the session's user. The start may not set `script` or `shell_text`.
 type SessionLine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An unknown session is NOT_FOUND, and nothing runs.
+	// The session's name. If there is no such session, the start is NOT_FOUND, and nothing runs.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Shell text, of up to `Limits.max_script_bytes`. It excludes the start's `command` and `args`. With
-	// those instead, the session's shell runs them as one command, with each word quoted.
+	// The shell text to run, of up to `Limits.max_script_bytes`. It cannot be combined with the start's
+	// `command` and `args`. If those are given instead, the session's shell runs them as one command, with each
+	// word quoted.
 	Line []byte `protobuf:"bytes,2,opt,name=line,proto3,oneof" json:"line,omitempty"`
-	// As after "&" in a shell: the line sees the session, and changes nothing in it.
+	// Runs the line as if "&" followed it: it sees the session's state, but its changes are not kept.
 	Background    bool `protobuf:"varint,3,opt,name=background,proto3" json:"background,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -781,16 +801,18 @@ func (x *Cut) GetBytes() uint64 {
 	return 0
 }
 
-// A limit that cannot be enforced is UNSUPPORTED, never ignored.
+// Limits on the resources of an execution. If the backend cannot enforce one, the start is UNSUPPORTED: a
+// limit is never ignored.
 type ResourceLimits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// [limits.memory] For the whole tree, with no swap.
+	// [limits.memory] The most memory that the whole tree may use. It may use no swap.
 	MemoryBytes *uint64 `protobuf:"varint,1,opt,name=memory_bytes,json=memoryBytes,proto3,oneof" json:"memory_bytes,omitempty"`
-	// [limits.pids] Processes and threads in the whole tree.
+	// [limits.pids] The most processes and threads that the whole tree may have.
 	Pids *uint32 `protobuf:"varint,2,opt,name=pids,proto3,oneof" json:"pids,omitempty"`
 	// [limits.cpus] CPU time for the whole tree, in cores: 0.01 or more.
 	Cpus *float64 `protobuf:"fixed64,3,opt,name=cpus,proto3,oneof" json:"cpus,omitempty"`
-	// [limits.rlimits] By the name after RLIMIT_, in lower case: "nofile", "core", "fsize" and so on.
+	// [limits.rlimits] Limits for each process. A key is the name after RLIMIT_, in lower case: "nofile",
+	// "core", "fsize" and so on.
 	Rlimits       map[string]*Rlimit `protobuf:"bytes,4,rep,name=rlimits,proto3" json:"rlimits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -909,7 +931,7 @@ func (x *Rlimit) GetHard() uint64 {
 	return 0
 }
 
-// See ExecRequest for fields 1 to 29. Only the differences are told here.
+// What Spawn takes. ExecRequest describes fields 1 to 29, and only the differences are given here.
 type SpawnRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With a terminal and no script, the default is the user's login shell.
@@ -934,18 +956,18 @@ type SpawnRequest struct {
 	RequiredCapabilities []string `protobuf:"bytes,10,rep,name=required_capabilities,json=requiredCapabilities,proto3" json:"required_capabilities,omitempty"`
 	// [records] As in ExecRequest.
 	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Default: none, unless the operator has set a maximum.
+	// As in ExecRequest, but by default there is no deadline, unless the operator has set a maximum.
 	TimeoutMs *uint32 `protobuf:"varint,12,opt,name=timeout_ms,json=timeoutMs,proto3,oneof" json:"timeout_ms,omitempty"`
 	// As in ExecRequest.
 	KillGraceMs *uint32 `protobuf:"varint,13,opt,name=kill_grace_ms,json=killGraceMs,proto3,oneof" json:"kill_grace_ms,omitempty"`
-	// Default: FOLLOW, or LEAVE with a terminal.
+	// As in ExecRequest, but the default is FOLLOW, or LEAVE with a terminal.
 	AfterExit AfterExit `protobuf:"varint,14,opt,name=after_exit,json=afterExit,proto3,enum=guestwire.v1.AfterExit" json:"after_exit,omitempty"`
 	// As in ExecRequest.
 	MergeStderr bool `protobuf:"varint,15,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
 	// As in ExecRequest.
 	Limits *ResourceLimits `protobuf:"bytes,16,opt,name=limits,proto3" json:"limits,omitempty"`
-	// An execution that has once been detached is not stopped when a later owner is gone this long:
-	// it is detached again.
+	// As in ExecRequest, with one exception. If the execution has ever been detached, it is not stopped when a
+	// later owner is absent for this long. It becomes detached again instead.
 	AbandonAfterMs *uint32 `protobuf:"varint,17,opt,name=abandon_after_ms,json=abandonAfterMs,proto3,oneof" json:"abandon_after_ms,omitempty"`
 	// As in ExecRequest.
 	NeverAbandon bool `protobuf:"varint,18,opt,name=never_abandon,json=neverAbandon,proto3" json:"never_abandon,omitempty"`
@@ -967,14 +989,14 @@ type SpawnRequest struct {
 	Name string `protobuf:"bytes,26,opt,name=name,proto3" json:"name,omitempty"`
 	// [sessions] As in ExecRequest.
 	Session *SessionLine `protobuf:"bytes,27,opt,name=session,proto3" json:"session,omitempty"`
-	// Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
+	// Keeps the input open for WriteInput. Otherwise the program reads end of file at once. A terminal's input
+	// is always open.
 	OpenStdin bool `protobuf:"varint,40,opt,name=open_stdin,json=openStdin,proto3" json:"open_stdin,omitempty"`
-	// Makes the caller the owner. A Spawn call without it is detached [detach]. A repeated start
-	// acts as a call by this key with `owner_epoch` 1.
+	// Makes the caller the owner, with this key. Without a key, a Spawn call starts a detached execution
+	// [detach]. A repeated start is treated as a call with this key and `owner_epoch` 1.
 	OwnerKey string `protobuf:"bytes,41,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// How much of the newest output stays readable as history. Default:
-	// `Limits.detached_retain_bytes` while it is detached or if its id was chosen, and otherwise
-	// `Limits.retain_bytes`.
+	// How much of the newest output stays readable as history. The default is `Limits.detached_retain_bytes`
+	// while the execution is detached, or if the caller chose its id. Otherwise it is `Limits.retain_bytes`.
 	RetainBytes *uint64 `protobuf:"varint,42,opt,name=retain_bytes,json=retainBytes,proto3,oneof" json:"retain_bytes,omitempty"`
 	// [terminal] Gives the program a controlling terminal on descriptors 0 to 2.
 	Terminal      *Terminal `protobuf:"bytes,43,opt,name=terminal,proto3" json:"terminal,omitempty"`
@@ -1236,8 +1258,8 @@ type Terminal struct {
 	Cols *uint32 `protobuf:"varint,1,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
 	// The height in characters. Default: 24.
 	Rows *uint32 `protobuf:"varint,2,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
-	// The value of TERM, unless `env` has one. Default: "xterm-256color". If the guest's terminfo lacks
-	// this type and has a common one, the program gets that one.
+	// The value of TERM, unless `env` sets that. Default: "xterm-256color". If the guest's terminfo lacks this
+	// type but has a common one, the program gets the common type instead.
 	Term          string `protobuf:"bytes,3,opt,name=term,proto3" json:"term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1350,27 +1372,31 @@ type StreamRequest struct {
 	//	*StreamRequest_Id
 	//	*StreamRequest_Start
 	Execution isStreamRequest_Execution `protobuf_oneof:"execution"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Where to begin. It acknowledges nothing, except under ACK_MODE_AUTO and for a new owner.
+	// Where in the log to begin. This acknowledges the output before it only under ACK_MODE_AUTO, or if the
+	// caller is a new owner.
 	Cursor uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Without a key the reader is an observer: it slows nobody, and gets a gap if it falls behind.
-	// With the owner's key this stream replaces the owner's last, which ends with ABORTED. With any
-	// key it becomes the owner of a detached execution. An Exec cannot be owned: INVALID_STATE.
+	// Without a key, the reader is an observer: it never slows the program, and gets a gap if it falls behind.
+	// With the owner's key, this stream replaces the owner's previous stream, which ends with ABORTED. With any
+	// key, the caller becomes the owner of a detached execution. A key is INVALID_STATE for an Exec, whose only
+	// owner is the Exec call.
 	OwnerKey string `protobuf:"bytes,5,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The `owner_epoch` of the record that this owner's first stream began with. Redials name it, so
-	// that a replaced owner never comes back. 0 names none.
+	// The `owner_epoch` of the record with which this owner's first stream began. Send it when you reconnect,
+	// so that an owner who has been replaced can never take the execution back. 0 skips the check.
 	OwnerEpoch uint32 `protobuf:"varint,6,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
-	// Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set on a redial.
+	// Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set this when you reconnect.
 	Takeover bool `protobuf:"varint,7,opt,name=takeover,proto3" json:"takeover,omitempty"`
 	// When output counts as acknowledged. Default: AUTO.
 	AckMode AckMode `protobuf:"varint,8,opt,name=ack_mode,json=ackMode,proto3,enum=guestwire.v1.AckMode" json:"ack_mode,omitempty"`
-	// [snapshots] `cursor` is where the output ends that this reader was sent before. If the backend has
-	// not sent that much, the reader has bytes from a time that a restore has undone: INTERRUPTED.
+	// [snapshots] Declares that `cursor` is the end of the output that this reader received earlier. If the
+	// backend has not sent that much, the reader has output that a restore has undone, and the call is
+	// INTERRUPTED.
 	Resumes bool `protobuf:"varint,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
-	// [snapshots] If the log has other bytes there, the same. A restored backend can have sent as much
-	// into a connection that it still took for open.
+	// [snapshots] A hash of the last output that this reader received. If the log has other bytes there, the
+	// call is INTERRUPTED. `resumes` alone can miss a restore, because a restored backend may have sent just as
+	// much output into a connection that it believed was still open.
 	ReceivedTail  *ReceivedTail `protobuf:"bytes,10,opt,name=received_tail,json=receivedTail,proto3" json:"received_tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1492,13 +1518,13 @@ type isStreamRequest_Execution interface {
 }
 
 type StreamRequest_Id struct {
-	// One that has been started.
+	// The id of an execution that has already been started.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3,oneof"`
 }
 
 type StreamRequest_Start struct {
-	// Starts it, attached, with this stream as its owner's. Its errors are Spawn's. It brings its
-	// own `instance_id` and `owner_key`: leave fields 3 and 5 to 7 unset.
+	// Starts an execution, with this stream as its owner's stream. The errors are those of Spawn. The start
+	// has its own `instance_id` and `owner_key`, so leave fields 3 and 5 to 7 unset.
 	Start *SpawnRequest `protobuf:"bytes,2,opt,name=start,proto3,oneof"`
 }
 
@@ -1506,12 +1532,13 @@ func (*StreamRequest_Id) isStreamRequest_Execution() {}
 
 func (*StreamRequest_Start) isStreamRequest_Execution() {}
 
-// The last bytes before a reader's cursor, of both streams in the log's order, with no gap in them.
+// Describes the last bytes before a reader's cursor. They are those of both streams, in the log's order, and
+// must not span a gap.
 type ReceivedTail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many: 4,096 at most. The backend checks them only if it still has them all.
+	// How many bytes were hashed: 4,096 at most. The backend checks them only if it still has them all.
 	Bytes uint32 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	// Their hash by FNV-1a, of 32 bits.
+	// Their 32-bit FNV-1a hash.
 	Fnv1A         uint32 `protobuf:"fixed32,2,opt,name=fnv1a,proto3" json:"fnv1a,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1561,8 +1588,8 @@ func (x *ReceivedTail) GetFnv1A() uint32 {
 	return 0
 }
 
-// The first message is `open`, and no other is. In the rest, `id`, `instance_id`, `owner_key`,
-// `owner_epoch` and `wait_ms` are ignored: they are this stream's.
+// What Attach takes. The first message must be `open`, and no later one may be. In later messages, `id`,
+// `instance_id`, `owner_key`, `owner_epoch` and `wait_ms` are ignored, because the stream's own values apply.
 type AttachRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the message does.
@@ -1661,7 +1688,8 @@ type AttachRequest_Open struct {
 }
 
 type AttachRequest_Input struct {
-	// Must not pass `InputState.limit`: PROTOCOL_ERROR. `input` events are the answers.
+	// Writes input, as WriteInput does. Input past `InputState.limit` is PROTOCOL_ERROR. The backend answers
+	// with `input` events.
 	Input *WriteInputRequest `protobuf:"bytes,2,opt,name=input,proto3,oneof"`
 }
 
@@ -1688,19 +1716,19 @@ type ReadOutputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// Where to begin: 0, or the `cursor` of the last answer.
 	Cursor uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Default 1 MiB; 1 byte to 4 MiB.
+	// The most output to return, from 1 byte to 4 MiB. Default 1 MiB.
 	MaxBytes *uint32 `protobuf:"varint,4,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
-	// How long to wait for output or the end. Default 30 s; `Limits.max_wait_ms` at most.
+	// How long to wait for output, or for the end. Default 30 s, and `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,5,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// With the owner's key, the call also acknowledges the log up to `cursor`.
 	OwnerKey string `protobuf:"bytes,6,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-	// none.
+	// The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+	// ALREADY_ATTACHED. 0 skips the check.
 	OwnerEpoch    uint32 `protobuf:"varint,7,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1788,7 +1816,7 @@ func (x *ReadOutputRequest) GetOwnerEpoch() uint32 {
 // What ReadOutput answers.
 type ReadOutputResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is missing between the cursor asked for and `output`.
+	// Set if output is missing between the requested cursor and `output`.
 	Gap *Gap `protobuf:"bytes,1,opt,name=gap,proto3" json:"gap,omitempty"`
 	// The next pieces of the log, in order.
 	Output []*Output `protobuf:"bytes,2,rep,name=output,proto3" json:"output,omitempty"`
@@ -1872,26 +1900,28 @@ type WriteInputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The owner's key, which is needed if the execution has an owner.
 	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-	// none.
+	// The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+	// ALREADY_ATTACHED. 0 skips the check.
 	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
-	// The count of input bytes before `data`. Bytes that were already accepted are skipped, so a
-	// write can be repeated. Absent, the data is appended, and a repeat would double it.
+	// The number of input bytes before `data`. Bytes that were already accepted are skipped, so a write can be
+	// repeated. If this is absent, the data is appended, and a repeat would append it again.
 	Offset *uint64 `protobuf:"varint,5,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
-	// New bytes after the end of input are INVALID_STATE. After `closed` they are dropped.
+	// The bytes to write. New bytes after the end of input are INVALID_STATE. Once the input is `closed`, they
+	// are dropped.
 	Data []byte `protobuf:"bytes,6,opt,name=data,proto3" json:"data,omitempty"`
-	// Input ends after `data`: its total length is `offset` plus the length of `data`. It takes
-	// effect only if all of `data` is accepted. A terminal's program is not told: send it Ctrl-D.
+	// Ends the input after `data`, so that its total length is `offset` plus the length of `data`. This takes
+	// effect only if all of `data` is accepted. A program on a terminal is not told of the end: send it Ctrl-D.
 	Eof bool `protobuf:"varint,7,opt,name=eof,proto3" json:"eof,omitempty"`
 	// [terminal] Closes the terminal after `data`, which sends its session SIGHUP and ends the output.
 	HangUp bool `protobuf:"varint,8,opt,name=hang_up,json=hangUp,proto3" json:"hang_up,omitempty"`
-	// How long to wait for credit, when `data` passes it or none is left. Then the answer's offset
-	// tells how much was taken. Default 30 s; `Limits.max_wait_ms` at most.
+	// How long to wait if `data` reaches past `InputState.limit`, or the input is already at that limit. After
+	// that time, the answer's offset shows how much was accepted. Default 30 s, and `Limits.max_wait_ms` at
+	// most.
 	WaitMs        *uint32 `protobuf:"varint,9,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1993,7 +2023,7 @@ func (x *WriteInputRequest) GetWaitMs() uint32 {
 // What WriteInput answers.
 type WriteInputResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How far the input has got. Less than was sent may have been accepted, so go on from its `offset`.
+	// The input's state. The backend may have accepted less than was sent, so continue from its `offset`.
 	Input         *InputState `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2041,18 +2071,19 @@ type AckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The owner's key, which is needed if the execution has an owner.
 	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-	// none.
+	// The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+	// ALREADY_ATTACHED. 0 skips the check.
 	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
-	// Cumulative: an older cursor changes nothing. With no owner and no epoch named, nothing happens.
+	// Acknowledges the whole log up to this cursor, so an older cursor changes nothing. If the execution has no
+	// owner and the call names no epoch, the call does nothing.
 	Cursor uint64 `protobuf:"varint,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// [detach] Gives up ownership. The execution runs on detached, and the owner's stream goes on as
-	// an observer's. Succeeds whenever there is no owner, so it can be repeated.
+	// [detach] Gives up ownership. The execution runs on detached, and the owner's stream continues as an
+	// observer's. This succeeds whenever there is no owner, so it can be repeated.
 	Detach        bool `protobuf:"varint,6,opt,name=detach,proto3" json:"detach,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2172,13 +2203,13 @@ type ResizeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The owner's key, which is needed if the execution has an owner.
 	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-	// none.
+	// The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+	// ALREADY_ATTACHED. 0 skips the check.
 	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// The new width, from 1 to 65,535.
 	Cols uint32 `protobuf:"varint,5,opt,name=cols,proto3" json:"cols,omitempty"`
@@ -2297,27 +2328,31 @@ func (*ResizeResponse) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
-// An observer draws the screen, and reads the log from its cursor. An owner must not show what was printed
-// before it became the owner, since its terminal would answer the queries in that. So it opens its stream
-// at the cursor of a first screen, resizes, draws a second screen, and skips the output before that one's cursor.
+// What GetScreen takes. An observer draws the screen, and then reads the log from the answer's cursor.
+//
+// An owner must not show output that was printed before it became the owner, because its terminal would
+// answer any queries in that output, such as a request for the cursor's position. So an owner gets a first
+// screen, and opens its stream at that screen's cursor. It then resizes the terminal, draws a second screen,
+// and skips the output before the second screen's cursor.
 type GetScreenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// With the owner's key, the caller says that it shows none of what its stream has brought so far. If the
-	// program is waiting for the answer to a query in that, the backend gives it, once.
+	// By giving the owner's key, the caller declares that it will show none of the output that its stream has
+	// delivered so far. If the program is waiting for the answer to a query in that output, the backend answers
+	// the query, once.
 	OwnerKey string `protobuf:"bytes,3,opt,name=owner_key,json=ownerKey,proto3" json:"owner_key,omitempty"`
-	// The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-	// none.
+	// The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+	// ALREADY_ATTACHED. 0 skips the check.
 	OwnerEpoch uint32 `protobuf:"varint,4,opt,name=owner_epoch,json=ownerEpoch,proto3" json:"owner_epoch,omitempty"`
 	// The width of the window to draw for. It does not resize the terminal. Default: the terminal's.
 	Cols *uint32 `protobuf:"varint,5,opt,name=cols,proto3,oneof" json:"cols,omitempty"`
 	// The height of that window. Default: the terminal's.
 	Rows *uint32 `protobuf:"varint,6,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
-	// The most lines to draw of those that have scrolled off the top. Default: all that are kept.
+	// The most lines of scrollback to draw. Default: all that are kept.
 	ScrollbackLines *uint32 `protobuf:"varint,7,opt,name=scrollback_lines,json=scrollbackLines,proto3,oneof" json:"scrollback_lines,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -2405,14 +2440,15 @@ func (x *GetScreenRequest) GetScrollbackLines() uint32 {
 // What GetScreen answers.
 type GetScreenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Written to a fresh terminal of this size, these bytes give it the text, the cursor and the modes. They
-	// hold no query, bell or clipboard write. 3 MiB at most.
+	// Bytes that, when written to a fresh terminal of this size, reproduce the text, the cursor and the modes.
+	// They hold no query, bell or clipboard write, and are 3 MiB at most.
 	Drawing []byte `protobuf:"bytes,1,opt,name=drawing,proto3" json:"drawing,omitempty"`
 	// The width that the drawing is for.
 	Cols uint32 `protobuf:"varint,2,opt,name=cols,proto3" json:"cols,omitempty"`
 	// The height that the drawing is for.
 	Rows uint32 `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`
-	// Where the log goes on. It is never less than that of an earlier answer.
+	// The position in the log from which to read after showing the drawing. It is never less than in an earlier
+	// answer.
 	Cursor        uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2481,10 +2517,10 @@ type SignalRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Default: SIGTERM.
+	// The signal to send. Default: SIGTERM.
 	//
 	// Types that are valid to be assigned to Signal:
 	//
@@ -2493,8 +2529,9 @@ type SignalRequest struct {
 	Signal isSignalRequest_Signal `protobuf_oneof:"signal"`
 	// Which processes get the signal. Default: the program alone.
 	Scope SignalScope `protobuf:"varint,5,opt,name=scope,proto3,enum=guestwire.v1.SignalScope" json:"scope,omitempty"`
-	// Any text of up to 128 bytes, to make the call safe to repeat: one that this execution has had
-	// within `Limits.id_memory_ms`, or among its last 64, is answered as before and sends nothing.
+	// Any text of up to 128 bytes, which makes the call safe to repeat. If this execution has had the same id
+	// within `Limits.id_memory_ms`, or among its last 64, the backend gives the earlier answer and sends no
+	// signal.
 	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2588,12 +2625,12 @@ type isSignalRequest_Signal interface {
 }
 
 type SignalRequest_Name struct {
-	// "SIGINT" or "INT", in any case.
+	// The signal's name, such as "SIGINT" or "INT", in upper or lower case.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3,oneof"`
 }
 
 type SignalRequest_Number struct {
-	// 1 to 64.
+	// The signal's number, from 1 to 64.
 	Number uint32 `protobuf:"varint,4,opt,name=number,proto3,oneof"`
 }
 
@@ -2652,12 +2689,14 @@ type CancelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Default: the start's. A shorter one also hastens a stop that is under way.
+	// The time from SIGTERM to SIGKILL. Default: the start's. A shorter time also speeds up a stop that is
+	// already under way.
 	KillGraceMs *uint32 `protobuf:"varint,2,opt,name=kill_grace_ms,json=killGraceMs,proto3,oneof" json:"kill_grace_ms,omitempty"`
 	// Answers at once. Otherwise the answer comes when the stop is over and the status is final.
 	NoWait bool `protobuf:"varint,3,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
-	// Under another instance, an unknown id is still barred from starting, but the answer is
-	// INTERRUPTED: it may have run.
+	// The instance id that the caller expects. If the backend has another instance id and does not know the
+	// execution, it still bars the id from starting. But the call is INTERRUPTED, because the execution may
+	// have run earlier.
 	InstanceId    string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2772,12 +2811,12 @@ type GetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// [names] `id` may also be a name. Of the executions that it could mean, the answer is the active
-	// one or else the newest; if two are active, the one with that id. Every other call takes ids alone,
-	// so that its repeat cannot reach the next holder of a name.
+	// [names] Lets `id` be a name too. Of the executions with that id or name, the answer is the active one, or
+	// else the newest. If two are active, it is the one with that id. No other call accepts a name, so that a
+	// repeated call cannot reach a later execution with the same name.
 	OrName        bool `protobuf:"varint,3,opt,name=or_name,json=orName,proto3" json:"or_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2883,13 +2922,13 @@ func (x *GetResponse) GetRecord() *Execution {
 // What List takes.
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Any of these. Default: all.
+	// Returns only records that have one of these statuses. Default: any status.
 	Statuses []Status `protobuf:"varint,1,rep,packed,name=statuses,proto3,enum=guestwire.v1.Status" json:"statuses,omitempty"`
-	// All of these.
+	// Returns only records that have all of these labels.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Default 100; 1 to 1,000. A page of large records may hold fewer.
+	// The most records to return, from 1 to 1,000. Default 100. A page of large records may hold fewer.
 	PageSize *uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3,oneof" json:"page_size,omitempty"`
-	// The last page's `next_page_token`.
+	// The previous page's `next_page_token`.
 	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2958,7 +2997,7 @@ type ListResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One page of the records that match.
 	Records []*Execution `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
-	// Empty on the last page.
+	// The `page_token` for the next page. It is empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3013,10 +3052,10 @@ type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Default 30 s; `Limits.max_wait_ms` at most.
+	// How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// Also answers as soon as there is an exit, though children may still hold the output open.
 	UntilExit     bool `protobuf:"varint,4,opt,name=until_exit,json=untilExit,proto3" json:"until_exit,omitempty"`
@@ -3133,13 +3172,13 @@ type WaitUntilReadyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	// Default 30 s; `Limits.max_wait_ms` at most.
+	// How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
 	WaitMs *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
-	// What shows that the program is ready. Output is searched line by line, in both streams, without a
-	// terminal's escape sequences. An unfinished line is searched once the program has paused.
+	// The sign that the program is ready. Output is searched line by line, in both streams, with terminal
+	// escape sequences removed. An unfinished line is searched once the program has paused.
 	//
 	// Types that are valid to be assigned to Sign:
 	//
@@ -3270,8 +3309,9 @@ type isWaitUntilReadyRequest_Sign interface {
 }
 
 type WaitUntilReadyRequest_Port struct {
-	// [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
-	// processes are all older than the program, or forks of such processes, does not count.
+	// [tunnel] A connection can be made to this port, as for WaitForPort. While the program runs, a server
+	// from an earlier run does not count. That is a listener whose processes are all older than the program,
+	// or are forks of such processes.
 	Port uint32 `protobuf:"varint,4,opt,name=port,proto3,oneof"`
 }
 
@@ -3305,22 +3345,23 @@ func (*WaitUntilReadyRequest_Text) isWaitUntilReadyRequest_Sign() {}
 
 func (*WaitUntilReadyRequest_Pattern) isWaitUntilReadyRequest_Sign() {}
 
-// With neither `ready` nor `ended`, the wait was over first.
+// What WaitUntilReady answers. If neither `ready` nor `ended` is set, `wait_ms` passed first.
 type WaitUntilReadyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sign is there.
+	// The program has shown the sign that the request asked for.
 	Ready bool `protobuf:"varint,1,opt,name=ready,proto3" json:"ready,omitempty"`
-	// The program ended first. After an exit with code 0, that means also all that it left running.
+	// The program ended without becoming ready. If it exited with code 0, this is set only once all the
+	// processes that it left running have ended too.
 	Ended bool `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
-	// The line that matched, without its end.
+	// The line that matched, without its line ending.
 	Line string `protobuf:"bytes,3,opt,name=line,proto3" json:"line,omitempty"`
-	// Where a further search goes on.
+	// The `cursor` with which another call can continue the search.
 	Cursor uint64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// The record as it is at the time of the answer.
 	Record *Execution `protobuf:"bytes,5,opt,name=record,proto3" json:"record,omitempty"`
-	// Unless it is ready, the last 4 KiB of the log at most.
+	// If the program is not ready, the end of its log: 4 KiB at most.
 	LastOutput []byte `protobuf:"bytes,6,opt,name=last_output,json=lastOutput,proto3" json:"last_output,omitempty"`
-	// How much of the log was no longer kept when the search came to it.
+	// How many bytes of the log were not searched, because they were no longer kept.
 	UnsearchedBytes uint64 `protobuf:"varint,7,opt,name=unsearched_bytes,json=unsearchedBytes,proto3" json:"unsearched_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -3410,8 +3451,8 @@ type ReleaseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-	// INTERRUPTED.
+	// The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+	// not know the execution, the call is INTERRUPTED.
 	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -25,13 +25,13 @@ const (
 // A session, without its variables and functions.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What lines call it by.
+	// The name by which a start refers to the session.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Who runs its lines. Empty for the backend's own user.
+	// The user that its lines run as. It is empty for the backend's own user.
 	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// The shell that runs its lines.
 	Shell string `protobuf:"bytes,3,opt,name=shell,proto3" json:"shell,omitempty"`
-	// Where the next line begins. Bytes that are not UTF-8 show as U+FFFD.
+	// The directory in which the next line will begin. Bytes that are not UTF-8 show as U+FFFD.
 	Cwd string `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// When it was opened.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
@@ -116,15 +116,15 @@ func (x *Session) GetUsedAt() *timestamppb.Timestamp {
 // What OpenSession takes.
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Of the form of an execution's id.
+	// The session's name, which has the same form as an execution's id.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The caller made `name` up. When `Limits.max_sessions` are open, such a session may be closed to
-	// make room, once it has not been used for `Limits.id_memory_ms`.
+	// Declares that the caller generated `name`. When `Limits.max_sessions` are open, the backend may close
+	// such a session to make room, if it has not been used for `Limits.id_memory_ms`.
 	GeneratedName bool `protobuf:"varint,2,opt,name=generated_name,json=generatedName,proto3" json:"generated_name,omitempty"`
-	// [user] Who runs every line. Default: the user that executions get now.
+	// [user] The user that every line runs as. Default: the current default user for executions.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash can say what
-	// its functions are, so with another shell they do not carry over.
+	// A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash can print its
+	// functions, so with another shell they do not carry over to the next line.
 	Shell string `protobuf:"bytes,4,opt,name=shell,proto3" json:"shell,omitempty"`
 	// Where the first line begins: an absolute path. Default: the workspace.
 	Cwd string `protobuf:"bytes,5,opt,name=cwd,proto3" json:"cwd,omitempty"`
@@ -393,7 +393,7 @@ func (x *CloseSessionRequest) GetName() string {
 // What CloseSession answers.
 type CloseSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// There was such a session.
+	// True if the session existed.
 	Closed        bool `protobuf:"varint,1,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

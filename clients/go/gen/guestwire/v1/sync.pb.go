@@ -26,15 +26,16 @@ type ScanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The top of the tree.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// From 1 to 1,024 paths inside the tree.
 	Directories [][]byte `protobuf:"bytes,4,rep,name=directories,proto3" json:"directories,omitempty"`
-	// Goes on with a directory that had `more`: the first one is listed from after this name.
+	// Continues a directory after an answer that said `more`: the first of `directories` is listed from after
+	// this name.
 	After []byte `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
-	// Asks for each directory's `rules`, and for `parents` if the first directory is the top.
+	// Asks for each directory's ignore `rules`, and also for `parents` if the first directory is the top.
 	WithRules     bool `protobuf:"varint,6,opt,name=with_rules,json=withRules,proto3" json:"with_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -115,9 +116,10 @@ func (x *ScanRequest) GetWithRules() bool {
 // What Scan answers.
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For the first directories of the request, in order, and at least one. Ask again for the rest.
+	// The listings of the request's first directories, in order. There is at least one. Ask again for the rest.
 	Directories []*ScannedDirectory `protobuf:"bytes,1,rep,name=directories,proto3" json:"directories,omitempty"`
-	// The last of `directories` has further entries. It has at least one here.
+	// The last of `directories` is incomplete: continue it with `after`. At least one of its entries is in this
+	// answer.
 	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	// If the top lies inside a git repository and is not its root: every directory from that root down
 	// to the top's parent, with links resolved.
@@ -192,15 +194,16 @@ type ScannedDirectory struct {
 	//	        time of modification, as is the case once that has been set, and 4 for a file with
 	//	        other hard links
 	Statuses []byte `protobuf:"bytes,2,opt,name=statuses,proto3" json:"statuses,omitempty"`
-	// One for each symbolic link, in order.
+	// The target of each entry that is a symbolic link, in the order of the entries.
 	LinkTargets [][]byte `protobuf:"bytes,3,rep,name=link_targets,json=linkTargets,proto3" json:"link_targets,omitempty"`
-	// The lines of the repository's info/exclude, if this is the root of one, and then those of the
-	// .gitignore here, unless that is a link. Neither keeps a byte order mark. Not set with `after`.
+	// The directory's git ignore rules. If it is the root of a repository, the lines of the repository's
+	// info/exclude come first. Then come the lines of its .gitignore, unless that is a link. Byte order marks
+	// are removed. This is not set for a directory that is continued with `after`.
 	Rules []byte `protobuf:"bytes,4,opt,name=rules,proto3" json:"rules,omitempty"`
-	// It holds a ".git". Set only with `rules`.
+	// The directory holds a ".git". This is set only when `rules` is.
 	IsRepository bool `protobuf:"varint,5,opt,name=is_repository,json=isRepository,proto3" json:"is_repository,omitempty"`
-	// The directory, one of its entries or its rules could not be read, and nothing else is set.
-	// Rules of more than 256 KiB in one file are EFBIG.
+	// Set if the directory, one of its entries or its rules could not be read. No other field is then set. A
+	// file of rules that is larger than 256 KiB is EFBIG.
 	Failure       *BatchFailure `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -283,7 +286,7 @@ type ScannedParent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in ScannedDirectory.
 	Rules []byte `protobuf:"bytes,1,opt,name=rules,proto3" json:"rules,omitempty"`
-	// The name in it that leads to the top.
+	// The name of this directory's entry that leads towards the top of the tree.
 	Child         []byte `protobuf:"bytes,2,opt,name=child,proto3" json:"child,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -338,9 +341,9 @@ type ChecksumRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The top of the tree.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// From 1 to 1,024 paths inside the tree.
 	Files         [][]byte `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
@@ -409,8 +412,8 @@ func (x *ChecksumRequest) GetFiles() [][]byte {
 // What Checksum answers.
 type ChecksumResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For the first files of the request, in order, and at least one. Ask again for the rest. A digest
-	// is empty for what is not a regular file, cannot be read, or grows while it is read.
+	// The digests of the request's first files, in order. There is at least one. Ask again for the rest. A
+	// digest is empty if the path is not a regular file, cannot be read, or grows while it is read.
 	Digests       [][]byte `protobuf:"bytes,1,rep,name=digests,proto3" json:"digests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -28,7 +28,8 @@ type TreeTracking int32
 const (
 	// Never sent.
 	TreeTracking_TREE_TRACKING_UNSPECIFIED TreeTracking = 0
-	// By session, parent links and GUESTWIRE_EXECUTION. A process that sheds all three escapes.
+	// By each process's session, its parent, and the variable GUESTWIRE_EXECUTION in its environment. A process
+	// that changes all three is not found.
 	TreeTracking_TREE_TRACKING_PROC TreeTracking = 1
 	// By a cgroup v2 for each execution.
 	TreeTracking_TREE_TRACKING_CGROUP TreeTracking = 2
@@ -121,8 +122,9 @@ type InfoResponse struct {
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// Grows when the protocol gains something. This schema is revision 3.
 	ProtocolRevision uint32 `protobuf:"varint,3,opt,name=protocol_revision,json=protocolRevision,proto3" json:"protocol_revision,omitempty"`
-	// Changes whenever the backend starts, at Restored, and under [snapshots] when the backend notices
-	// a restore by itself. Under [outlive] it stays when only the serving process is replaced.
+	// A random id for this run of the backend. It changes whenever the backend starts, at each Restored call,
+	// and under [snapshots] when the backend notices a restore by itself. Under [outlive] it stays the same
+	// when only the serving process is replaced.
 	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	// The strings that this schema gives as a method's `capability` or shows in square brackets, and:
 	//
@@ -146,8 +148,8 @@ type InfoResponse struct {
 	KernelRelease string `protobuf:"bytes,9,opt,name=kernel_release,json=kernelRelease,proto3" json:"kernel_release,omitempty"`
 	// The guest's architecture, as `uname -m` prints it.
 	Machine string `protobuf:"bytes,10,opt,name=machine,proto3" json:"machine,omitempty"`
-	// [snapshots] The instance id with which the backend started. It stays in a restored snapshot and in
-	// a clone, which tells those from a restart.
+	// [snapshots] The instance id with which the backend started. It stays the same in a restored snapshot and
+	// in a clone, so a caller can tell those from a restart.
 	FirstInstanceId string `protobuf:"bytes,11,opt,name=first_instance_id,json=firstInstanceId,proto3" json:"first_instance_id,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -287,7 +289,8 @@ type Limits struct {
 	ExecOutputBytes uint32 `protobuf:"varint,11,opt,name=exec_output_bytes,json=execOutputBytes,proto3" json:"exec_output_bytes,omitempty"`
 	// The largest `max_output_bytes` that an Exec may ask for.
 	MaxExecOutputBytes uint32 `protobuf:"varint,12,opt,name=max_exec_output_bytes,json=maxExecOutputBytes,proto3" json:"max_exec_output_bytes,omitempty"`
-	// How much unacknowledged output blocks an attached program. Short of memory, 64 KiB may.
+	// An attached program blocks once this much of its output is unacknowledged. If the backend is short of
+	// memory, it may block from 64 KiB on.
 	WindowBytes uint32 `protobuf:"varint,13,opt,name=window_bytes,json=windowBytes,proto3" json:"window_bytes,omitempty"`
 	// The default for a start's `retain_bytes`.
 	RetainBytes uint32 `protobuf:"varint,14,opt,name=retain_bytes,json=retainBytes,proto3" json:"retain_bytes,omitempty"`
@@ -295,11 +298,12 @@ type Limits struct {
 	MaxRetainBytes uint32 `protobuf:"varint,15,opt,name=max_retain_bytes,json=maxRetainBytes,proto3" json:"max_retain_bytes,omitempty"`
 	// The most executions that may be active at once.
 	MaxRunning uint32 `protobuf:"varint,16,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
-	// The most finished records that are kept. Records with undelivered output or survivors are never
-	// dropped: when those alone fill this limit, starts are QUOTA_EXCEEDED. One whose ending is not known
-	// to have arrived is kept past it.
+	// The most finished records that are kept. Records with undelivered output or with survivors are never
+	// dropped, and when those alone fill this limit, starts are QUOTA_EXCEEDED. A record whose ending is not
+	// known to have reached its owner is kept even past the limit.
 	MaxFinished uint32 `protobuf:"varint,17,opt,name=max_finished,json=maxFinished,proto3" json:"max_finished,omitempty"`
-	// For all that callers can make the backend hold: requests, answers, logs, input, records and ids.
+	// The limit on all the memory that callers can make the backend hold: requests, answers, logs, input,
+	// records and ids.
 	MemoryBudgetBytes uint64 `protobuf:"varint,18,opt,name=memory_budget_bytes,json=memoryBudgetBytes,proto3" json:"memory_budget_bytes,omitempty"`
 	// The default for an Exec's `timeout_ms`.
 	ExecTimeoutMs uint32 `protobuf:"varint,19,opt,name=exec_timeout_ms,json=execTimeoutMs,proto3" json:"exec_timeout_ms,omitempty"`
@@ -323,13 +327,13 @@ type Limits struct {
 	MaxMessageBytes uint32 `protobuf:"varint,28,opt,name=max_message_bytes,json=maxMessageBytes,proto3" json:"max_message_bytes,omitempty"`
 	// The most connections at once.
 	MaxConnections uint32 `protobuf:"varint,29,opt,name=max_connections,json=maxConnections,proto3" json:"max_connections,omitempty"`
-	// Calls at once on one connection.
+	// The most calls at once on one connection.
 	MaxStreams uint32 `protobuf:"varint,30,opt,name=max_streams,json=maxStreams,proto3" json:"max_streams,omitempty"`
 	// The most unfinished uploads.
 	MaxUploads uint32 `protobuf:"varint,31,opt,name=max_uploads,json=maxUploads,proto3" json:"max_uploads,omitempty"`
 	// How long an unfinished upload is kept without a piece.
 	UploadIdleMs uint32 `protobuf:"varint,32,opt,name=upload_idle_ms,json=uploadIdleMs,proto3" json:"upload_idle_ms,omitempty"`
-	// Open tunnels.
+	// The most open tunnels.
 	MaxTunnels uint32 `protobuf:"varint,33,opt,name=max_tunnels,json=maxTunnels,proto3" json:"max_tunnels,omitempty"`
 	// The default for `retain_bytes` of an execution that is detached, or whose id was chosen.
 	DetachedRetainBytes uint32 `protobuf:"varint,34,opt,name=detached_retain_bytes,json=detachedRetainBytes,proto3" json:"detached_retain_bytes,omitempty"`
@@ -339,7 +343,7 @@ type Limits struct {
 	MaxSessionBytes uint32 `protobuf:"varint,36,opt,name=max_session_bytes,json=maxSessionBytes,proto3" json:"max_session_bytes,omitempty"`
 	// The most open watches.
 	MaxWatches uint32 `protobuf:"varint,37,opt,name=max_watches,json=maxWatches,proto3" json:"max_watches,omitempty"`
-	// How long a watch lasts with no call.
+	// How long a watch is kept when no call reads it.
 	WatchIdleMs   uint32 `protobuf:"varint,38,opt,name=watch_idle_ms,json=watchIdleMs,proto3" json:"watch_idle_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -646,7 +650,7 @@ type Defaults struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The names of the default variables. Their values are never shown.
 	EnvNames []string `protobuf:"bytes,1,rep,name=env_names,json=envNames,proto3" json:"env_names,omitempty"`
-	// Empty for the backend's own user.
+	// The user that executions run as. It is empty for the backend's own user.
 	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// The directory in which programs start, and from which relative paths are taken.
 	Workspace string `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
@@ -714,19 +718,22 @@ func (x *Defaults) GetExpiresAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// Merged into the present defaults: what is absent stays as it is.
+// What SetDefaults takes. It is merged into the current defaults, so an absent field leaves its default as it
+// is.
 type SetDefaultsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Variables to add to the defaults, or to change there.
 	Env map[string]string `protobuf:"bytes,1,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The names of variables to take out of the defaults.
 	UnsetEnv []string `protobuf:"bytes,2,rep,name=unset_env,json=unsetEnv,proto3" json:"unset_env,omitempty"`
-	// Empty returns to the one that the backend was started with.
+	// The default user. An empty string restores the default that the backend was started with.
 	User *string `protobuf:"bytes,3,opt,name=user,proto3,oneof" json:"user,omitempty"`
-	// Absolute, and created if it is missing. Empty returns to the one that the backend was started with.
+	// The workspace, as an absolute path. It is created if it is missing. An empty string restores the
+	// workspace that the backend was started with.
 	Workspace *string `protobuf:"bytes,4,opt,name=workspace,proto3,oneof" json:"workspace,omitempty"`
-	// At the expiry every execution and survivor is stopped, and from then on starts are TIMED_OUT.
-	// It is turned into a time on the monotonic clock when it is set.
+	// A deadline for the whole backend. When it passes, every execution and survivor is stopped, and all later
+	// starts are TIMED_OUT. The backend converts it to the monotonic clock when it is set, so later changes of
+	// the wall clock do not move it.
 	//
 	// Types that are valid to be assigned to Expiry:
 	//
@@ -906,12 +913,12 @@ type RestoredRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [clock] Sets the guest's wall clock.
 	Clock *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=clock,proto3" json:"clock,omitempty"`
-	// The bearer token that every later call needs. Not empty.
+	// A new bearer token, which every later call needs. It must not be empty.
 	Token *string `protobuf:"bytes,2,opt,name=token,proto3,oneof" json:"token,omitempty"`
 	// [defaults] Changes the defaults, as SetDefaults does.
 	Defaults *SetDefaultsRequest `protobuf:"bytes,3,opt,name=defaults,proto3" json:"defaults,omitempty"`
-	// Random bytes from outside the guest, 256 at most. 32 are enough. With or without them, the
-	// guest's kernel is made to reseed its generator, if the backend has the right.
+	// Up to 256 random bytes from outside the guest. 32 are enough. Whether they are given or not, the backend
+	// makes the guest's kernel reseed its random number generator, if it has the right to.
 	Entropy       []byte `protobuf:"bytes,4,opt,name=entropy,proto3" json:"entropy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1132,7 +1139,8 @@ func (*StatsRequest) Descriptor() ([]byte, []int) {
 	return file_guestwire_v1_system_proto_rawDescGZIP(), []int{10}
 }
 
-// The figures are the kernel's, so inside a container they are the whole machine's.
+// What Stats answers. The figures come from the kernel, so inside a container they describe the whole
+// machine.
 type StatsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The guest's wall clock.
@@ -1149,9 +1157,10 @@ type StatsResponse struct {
 	Load5 float64 `protobuf:"fixed64,6,opt,name=load5,proto3" json:"load5,omitempty"`
 	// The load average over 15 minutes.
 	Load15 float64 `protobuf:"fixed64,7,opt,name=load15,proto3" json:"load15,omitempty"`
-	// Processes killed for lack of memory since the boot, at a cgroup's limit too.
+	// How many processes have been killed for lack of memory since the boot, including at a cgroup's limit.
 	OomKills uint64 `protobuf:"varint,8,opt,name=oom_kills,json=oomKills,proto3" json:"oom_kills,omitempty"`
-	// Each mounted file system that has a size, once. One that does not answer in a second is left out.
+	// Each mounted file system that has a size, listed once. One that does not answer within a second is left
+	// out.
 	Disks []*DiskStats `protobuf:"bytes,9,rep,name=disks,proto3" json:"disks,omitempty"`
 	// The backend's own counts.
 	Agent         *AgentStats `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -1350,7 +1359,8 @@ func (x *MemoryStats) GetSwapFreeBytes() uint64 {
 	return 0
 }
 
-// Ticks since the boot, summed over the CPUs. Use comes from the difference between two reads.
+// CPU time in ticks since the boot, summed over all CPUs. To get the usage, take the difference between two
+// reads.
 type CpuStats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many CPUs the guest has.
@@ -1580,11 +1590,11 @@ func (x *DiskStats) GetWorkspace() bool {
 // The backend's own counts. Those from `budget_used_bytes` to `tunnels` have their bounds in `Limits`.
 type AgentStats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Since the serving process started.
+	// The time since the serving process started.
 	UptimeMs uint64 `protobuf:"varint,1,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
-	// The serving process's memory, with all that is kept for the process that would replace it.
+	// The serving process's memory, including the state that is kept for a process that would replace it.
 	ResidentBytes uint64 `protobuf:"varint,2,opt,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
-	// Of `Limits.memory_budget_bytes`.
+	// How much of `Limits.memory_budget_bytes` is in use.
 	BudgetUsedBytes uint64 `protobuf:"varint,3,opt,name=budget_used_bytes,json=budgetUsedBytes,proto3" json:"budget_used_bytes,omitempty"`
 	// Active executions.
 	Running uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
@@ -1596,7 +1606,8 @@ type AgentStats struct {
 	Uploads uint32 `protobuf:"varint,7,opt,name=uploads,proto3" json:"uploads,omitempty"`
 	// Open tunnels.
 	Tunnels uint32 `protobuf:"varint,8,opt,name=tunnels,proto3" json:"tunnels,omitempty"`
-	// The serving process, which answers the calls, by the pid that a command sees. 0 if it is not told.
+	// The pid of the serving process, which answers the calls, as a command would see it. It is 0 if the
+	// backend does not report it.
 	Pid uint32 `protobuf:"varint,9,opt,name=pid,proto3" json:"pid,omitempty"`
 	// [outlive] How many serving processes came before this one, since the backend started.
 	Restarts      uint32 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`

@@ -21,8 +21,9 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// It has a port of its own, so that a backend of revision 1, which does not know it, finds no `port`
-// in the request and refuses it.
+// One of the guest's own IP addresses, and a TCP port on it. The port is in this message, and not in the
+// request's `port`, for the sake of backends of revision 1. They do not know this message, so they find no
+// `port` in the request, and refuse it.
 type GuestAddress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An IPv4 or IPv6 address, without brackets: one in 127.0.0.0/8, ::1, or one that an interface of
@@ -82,7 +83,8 @@ func (x *GuestAddress) GetPort() uint32 {
 // What Dial takes.
 type DialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 1 MiB. It may come with the first request, or before the first response.
+	// Bytes to send, at most 1 MiB. They may come with the first request, or before the first response has
+	// arrived.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// Shuts down the sending half after `data`. More data after it is PROTOCOL_ERROR.
 	Eof bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
@@ -93,8 +95,8 @@ type DialRequest struct {
 	SocketPath string `protobuf:"bytes,4,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
 	// A TCP port on one of the guest's own addresses.
 	Address *GuestAddress `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
-	// [tunnel.reverse] In place of an address: a `connection` that Listen has announced. It can be taken
-	// once. One that is unknown, or has waited too long, is NOT_FOUND.
+	// [tunnel.reverse] Instead of dialling an address, takes a `connection` that Listen has announced. A
+	// connection can be taken only once. One that is unknown, or has waited too long, is NOT_FOUND.
 	Accept        string `protobuf:"bytes,6,opt,name=accept,proto3" json:"accept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -172,10 +174,11 @@ func (x *DialRequest) GetAccept() string {
 	return ""
 }
 
-// An empty one after the first is a heartbeat, sent after `Limits.heartbeat_ms` of silence.
+// What Dial answers. An empty message after the first is a heartbeat, which is sent after
+// `Limits.heartbeat_ms` of silence.
 type DialResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 1 MiB.
+	// Bytes from the server, at most 1 MiB.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// The server has shut down its sending half, after `data`. It may still be reading.
 	Eof           bool `protobuf:"varint,2,opt,name=eof,proto3" json:"eof,omitempty"`
@@ -234,7 +237,7 @@ type WaitForPortRequest struct {
 	Port uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
 	// A Unix socket in the guest.
 	SocketPath string `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
-	// 0 tries once. More than `Limits.max_wait_ms` counts as that.
+	// How long to wait. 0 tries once. A value over `Limits.max_wait_ms` counts as that limit.
 	WaitMs uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
 	// A TCP port on one of the guest's own addresses.
 	Address       *GuestAddress `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
@@ -349,7 +352,7 @@ func (x *WaitForPortResponse) GetListening() bool {
 // What Listen takes.
 type ListenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Made up by the caller, in the form of an execution's id.
+	// An id that the caller generates for the listener. It has the same form as an execution's id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Where to listen.
 	//
@@ -358,7 +361,8 @@ type ListenRequest struct {
 	//	*ListenRequest_Port
 	//	*ListenRequest_SocketPath
 	Where isListenRequest_Where `protobuf_oneof:"where"`
-	// [user] Who owns the socket file. Default: the user that executions get. With `port`, INVALID_ARGUMENT.
+	// [user] The owner of the socket file. Default: the user that executions run as. Setting it with `port` is
+	// INVALID_ARGUMENT.
 	User          string `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -438,12 +442,13 @@ type isListenRequest_Where interface {
 }
 
 type ListenRequest_Port struct {
-	// On the guest's loopback, both 127.0.0.1 and ::1. 0 takes a free one, which later calls name.
+	// A TCP port on the guest's loopback, on both 127.0.0.1 and ::1. 0 picks a free port, which later calls
+	// with this id should name.
 	Port uint32 `protobuf:"varint,2,opt,name=port,proto3,oneof"`
 }
 
 type ListenRequest_SocketPath struct {
-	// Only `user` may connect to it.
+	// The path of a Unix socket. Only `user` may connect to it.
 	SocketPath string `protobuf:"bytes,3,opt,name=socket_path,json=socketPath,proto3,oneof"`
 }
 
@@ -451,14 +456,16 @@ func (*ListenRequest_Port) isListenRequest_Where() {}
 
 func (*ListenRequest_SocketPath) isListenRequest_Where() {}
 
-// The first one says that the listener is there. A later one with no `connection` is a heartbeat.
+// What Listen answers. The first message says that the listener is open. A later message with no `connection`
+// is a heartbeat.
 type ListenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message, the port on which it listens.
 	Port uint32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
 	// In the first message, the absolute path of its Unix socket.
 	SocketPath string `protobuf:"bytes,2,opt,name=socket_path,json=socketPath,proto3" json:"socket_path,omitempty"`
-	// Opaque. Each call announces all that are waiting, so one may be announced twice.
+	// An opaque id of a waiting connection, for Dial's `accept`. Each Listen call announces all the connections
+	// that are waiting, so the same one may be announced twice.
 	Connection    string `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -21,19 +21,19 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A caller takes a type that it does not know for OVERFLOW.
+// The kinds of change. A caller treats a type that it does not know as OVERFLOW.
 type FileEventType int32
 
 const (
 	// Never sent.
 	FileEventType_FILE_EVENT_TYPE_UNSPECIFIED FileEventType = 0
-	// Also by a rename. All that a new directory holds is reported too.
+	// The path was created, or something was renamed to it. Everything in a new directory is reported too.
 	FileEventType_FILE_EVENT_TYPE_CREATED FileEventType = 1
 	// Its content or attributes changed, or another file took its place.
 	FileEventType_FILE_EVENT_TYPE_MODIFIED FileEventType = 2
-	// Also by a rename. For a directory, all that it held is gone too.
+	// The path was removed, or renamed to another. If it was a directory, everything in it is gone too.
 	FileEventType_FILE_EVENT_TYPE_REMOVED FileEventType = 3
-	// Events at or under `path` were lost: look at it again.
+	// Events at or under `path` were lost, so the caller must examine that path again.
 	FileEventType_FILE_EVENT_TYPE_OVERFLOW FileEventType = 4
 )
 
@@ -85,23 +85,26 @@ func (FileEventType) EnumDescriptor() ([]byte, []int) {
 // What Watch takes.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A directory, or a file. A link at the path itself is followed, and none below it. With no cursor
-	// it must exist. Later it may be removed and made again, and the watch goes on.
+	// A directory or a file. If the path is a symbolic link, it is followed, but no link below it is. The path
+	// must exist for a call with no cursor. After that it may be removed and created again, and the watch
+	// continues.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// In place of `path`, for one that is not UTF-8.
+	// Use this instead of `path` for a path that is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,2,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`
-	// [user] Whose rights the call has. Default: the user that executions get.
+	// [user] The user whose rights the call has. Default: the user that executions run as.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// Of the form of an execution's id. It counts only with no cursor: a cursor names its watch. Without
-	// either, the backend makes one up. One that is in use for another request is ALREADY_EXISTS.
+	// The watch's id, which has the same form as an execution's id. It is used only in a call with no cursor,
+	// because a cursor identifies its watch. If there is neither, the backend generates an id. An id that is in
+	// use for a different request is ALREADY_EXISTS.
 	Id string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// Also watches every directory below, those that appear later included.
 	Recursive bool `protobuf:"varint,5,opt,name=recursive,proto3" json:"recursive,omitempty"`
-	// Globs, as in FindRequest. What matches one is not watched or reported, nor is anything in it.
+	// Globs, as in FindRequest. An entry that matches one is not watched or reported, and neither is anything
+	// in it.
 	Excludes []string `protobuf:"bytes,6,rep,name=excludes,proto3" json:"excludes,omitempty"`
-	// From an answer or an event. Reading does not use events up, so a call can be repeated.
+	// The `cursor` of an earlier answer or event. Reading does not consume events, so a call can be repeated.
 	Cursor string `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Default 30 s; `Limits.max_wait_ms` at most.
+	// How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
 	WaitMs        *uint32 `protobuf:"varint,8,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -196,9 +199,9 @@ func (x *WatchRequest) GetWaitMs() uint32 {
 // What Watch answers.
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the order in which they happened.
+	// The events, in the order in which they happened.
 	Events []*FileEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// Opaque. The cursor to ask with next.
+	// The opaque cursor for the next call.
 	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -253,8 +256,8 @@ type FileEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What happened.
 	Type FileEventType `protobuf:"varint,1,opt,name=type,proto3,enum=guestwire.v1.FileEventType" json:"type,omitempty"`
-	// From the watched directory, and "." for the watched path itself. Bytes that are not UTF-8 show as
-	// U+FFFD, and `path_bytes` is then set.
+	// The path relative to the watched directory, or "." for the watched path itself. Bytes that are not UTF-8
+	// show as U+FFFD, and `path_bytes` is then set.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The exact path, if it is not UTF-8.
 	PathBytes []byte `protobuf:"bytes,3,opt,name=path_bytes,json=pathBytes,proto3" json:"path_bytes,omitempty"`

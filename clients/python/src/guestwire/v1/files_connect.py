@@ -38,31 +38,33 @@ class FileService(Protocol):
     """
     [files] Reads and changes the guest's files.
 
-    Paths. A path is not empty and holds no NUL. A relative one starts at the workspace. The kernel
-    resolves it, so nothing confines it. Each `_bytes` field is for a name that is not UTF-8, and
-    excludes its text form.
+    Paths. A path must not be empty or hold a NUL. A relative path starts at the workspace. The kernel resolves
+    the path, so it is not confined to the workspace. Each `_bytes` field is for a name that is not UTF-8, and
+    cannot be set together with its text form.
 
-    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. Default: the
-    one that executions get. The call has that user's rights and groups as the kernel enforces them,
-    and that user owns what it creates. An unknown one is INVALID_ARGUMENT.
+    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. It defaults to the user
+    that executions run as. The call has that user's rights and groups, which the kernel enforces, and that
+    user owns whatever the call creates. An unknown user is INVALID_ARGUMENT.
 
-    Errors. A failed system call gives `errno`, and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
-    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other is IO_FAILED.
+    Errors. The error of a failed system call has `errno` and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
+    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other errno is IO_FAILED.
 
-    Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
-    caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. Under an id that another
-    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+    Repeats. A call that changes something takes an `id`, which has the same form as an execution's id. The
+    caller generates a new one for each change. A call with an id that has been used is not carried out again,
+    and gets the first call's answer. So a change may be sent again after a lost connection. Reusing an id with
+    another method or path is INVALID_ARGUMENT. A call with no id is carried out every time.
 
-    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
-    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
-    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+    The backend remembers an id for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may remember only
+    whether the change succeeded. If a repeat needs a fuller answer than that, it fails with EXPIRED, and the
+    error says whether the change succeeded.
 
-    A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
-    gave before it was first sent. If that is not the backend's, and the id is not known, the call is
-    INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
-    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
-    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
+    A restart of the whole backend forgets every id. So a change also carries the `instance_id` that Info gave
+    before the change was first sent. If the backend has another instance id and does not know the `id`, the
+    call is INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced. If
+    the replacement cut a change short, a repeat either makes the change or, if it had been made, gets its
+    answer. If the backend cannot tell which applies, the repeat is INTERRUPTED, and the error says that the
+    change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -80,19 +82,20 @@ class FileService(Protocol):
 
     async def read(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+        Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+        `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+        settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+        opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+        change. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def read_stream(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> AsyncIterator[ReadResponse]:
         """
-        As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-        The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-        whole when the call ends without an error.
+        Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+        affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+        `data`. The range is complete when the call ends without an error.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -101,14 +104,15 @@ class FileService(Protocol):
 
     async def write(self, request: WriteRequest, ctx: RequestContext[WriteRequest, WriteResponse], /) -> WriteResponse:
         """
-        Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+        Creates or replaces a regular file atomically. The content may come in one call or in several: see
+        WriteRequest.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def abort_write(self, request: AbortWriteRequest, ctx: RequestContext[AbortWriteRequest, AbortWriteResponse], /) -> AbortWriteResponse:
         """
-        Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-        nothing to one whose last piece has come.
+        Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+        effect once the last piece has arrived.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -120,7 +124,7 @@ class FileService(Protocol):
 
     async def make_symlink(self, request: MakeSymlinkRequest, ctx: RequestContext[MakeSymlinkRequest, MakeSymlinkResponse], /) -> MakeSymlinkResponse:
         """
-        Creates a symbolic link, replacing in one step anything there but a directory.
+        Creates a symbolic link. It atomically replaces anything at the path except a directory.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -132,8 +136,8 @@ class FileService(Protocol):
 
     async def move(self, request: MoveRequest, ctx: RequestContext[MoveRequest, MoveResponse], /) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+        Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+        atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -145,13 +149,14 @@ class FileService(Protocol):
 
     async def batch(self, request: BatchRequest, ctx: RequestContext[BatchRequest, BatchResponse], /) -> BatchResponse:
         """
-        Carries out many small calls in one, for copying trees. Nothing else needs it.
+        Carries out many small calls in one request. It exists only to make copying a tree faster.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def find(self, request: FindRequest, ctx: RequestContext[FindRequest, FindResponse], /) -> FindResponse:
         """
-        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+        directory.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -163,7 +168,8 @@ class FileService(Protocol):
 
     async def edit(self, request: EditRequest, ctx: RequestContext[EditRequest, EditResponse], /) -> EditResponse:
         """
-        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+        a Write.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -348,31 +354,33 @@ class FileServiceClient(ConnectClient):
     """
     [files] Reads and changes the guest's files.
 
-    Paths. A path is not empty and holds no NUL. A relative one starts at the workspace. The kernel
-    resolves it, so nothing confines it. Each `_bytes` field is for a name that is not UTF-8, and
-    excludes its text form.
+    Paths. A path must not be empty or hold a NUL. A relative path starts at the workspace. The kernel resolves
+    the path, so it is not confined to the workspace. Each `_bytes` field is for a name that is not UTF-8, and
+    cannot be set together with its text form.
 
-    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. Default: the
-    one that executions get. The call has that user's rights and groups as the kernel enforces them,
-    and that user owns what it creates. An unknown one is INVALID_ARGUMENT.
+    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. It defaults to the user
+    that executions run as. The call has that user's rights and groups, which the kernel enforces, and that
+    user owns whatever the call creates. An unknown user is INVALID_ARGUMENT.
 
-    Errors. A failed system call gives `errno`, and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
-    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other is IO_FAILED.
+    Errors. The error of a failed system call has `errno` and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
+    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other errno is IO_FAILED.
 
-    Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
-    caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. Under an id that another
-    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+    Repeats. A call that changes something takes an `id`, which has the same form as an execution's id. The
+    caller generates a new one for each change. A call with an id that has been used is not carried out again,
+    and gets the first call's answer. So a change may be sent again after a lost connection. Reusing an id with
+    another method or path is INVALID_ARGUMENT. A call with no id is carried out every time.
 
-    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
-    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
-    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+    The backend remembers an id for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may remember only
+    whether the change succeeded. If a repeat needs a fuller answer than that, it fails with EXPIRED, and the
+    error says whether the change succeeded.
 
-    A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
-    gave before it was first sent. If that is not the backend's, and the id is not known, the call is
-    INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
-    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
-    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
+    A restart of the whole backend forgets every id. So a change also carries the `instance_id` that Info gave
+    before the change was first sent. If the backend has another instance id and does not know the `id`, the
+    call is INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced. If
+    the replacement cut a change short, a repeat either makes the change or, if it had been made, gets its
+    answer. If the backend cannot tell which applies, the repeat is INTERRUPTED, and the error says that the
+    change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -454,10 +462,11 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+        Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+        `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+        settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+        opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+        change. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         return await self.execute_unary(
@@ -481,9 +490,9 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[ReadResponse]:
         """
-        As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-        The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-        whole when the call ends without an error.
+        Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+        affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+        `data`. The range is complete when the call ends without an error.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -509,7 +518,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> WriteResponse:
         """
-        Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+        Creates or replaces a regular file atomically. The content may come in one call or in several: see
+        WriteRequest.
         """
         return await self.execute_unary(
             request=request,
@@ -532,8 +542,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AbortWriteResponse:
         """
-        Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-        nothing to one whose last piece has come.
+        Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+        effect once the last piece has arrived.
         """
         return await self.execute_unary(
             request=request,
@@ -579,7 +589,7 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> MakeSymlinkResponse:
         """
-        Creates a symbolic link, replacing in one step anything there but a directory.
+        Creates a symbolic link. It atomically replaces anything at the path except a directory.
         """
         return await self.execute_unary(
             request=request,
@@ -625,8 +635,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+        Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+        atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         return await self.execute_unary(
             request=request,
@@ -672,7 +682,7 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> BatchResponse:
         """
-        Carries out many small calls in one, for copying trees. Nothing else needs it.
+        Carries out many small calls in one request. It exists only to make copying a tree faster.
         """
         return await self.execute_unary(
             request=request,
@@ -695,7 +705,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> FindResponse:
         """
-        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+        directory.
         """
         return await self.execute_unary(
             request=request,
@@ -741,7 +752,8 @@ class FileServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> EditResponse:
         """
-        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+        a Write.
         """
         return await self.execute_unary(
             request=request,
@@ -760,31 +772,33 @@ class FileServiceSync(Protocol):
     """
     [files] Reads and changes the guest's files.
 
-    Paths. A path is not empty and holds no NUL. A relative one starts at the workspace. The kernel
-    resolves it, so nothing confines it. Each `_bytes` field is for a name that is not UTF-8, and
-    excludes its text form.
+    Paths. A path must not be empty or hold a NUL. A relative path starts at the workspace. The kernel resolves
+    the path, so it is not confined to the workspace. Each `_bytes` field is for a name that is not UTF-8, and
+    cannot be set together with its text form.
 
-    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. Default: the
-    one that executions get. The call has that user's rights and groups as the kernel enforces them,
-    and that user owns what it creates. An unknown one is INVALID_ARGUMENT.
+    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. It defaults to the user
+    that executions run as. The call has that user's rights and groups, which the kernel enforces, and that
+    user owns whatever the call creates. An unknown user is INVALID_ARGUMENT.
 
-    Errors. A failed system call gives `errno`, and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
-    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other is IO_FAILED.
+    Errors. The error of a failed system call has `errno` and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
+    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other errno is IO_FAILED.
 
-    Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
-    caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. Under an id that another
-    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+    Repeats. A call that changes something takes an `id`, which has the same form as an execution's id. The
+    caller generates a new one for each change. A call with an id that has been used is not carried out again,
+    and gets the first call's answer. So a change may be sent again after a lost connection. Reusing an id with
+    another method or path is INVALID_ARGUMENT. A call with no id is carried out every time.
 
-    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
-    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
-    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+    The backend remembers an id for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may remember only
+    whether the change succeeded. If a repeat needs a fuller answer than that, it fails with EXPIRED, and the
+    error says whether the change succeeded.
 
-    A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
-    gave before it was first sent. If that is not the backend's, and the id is not known, the call is
-    INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
-    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
-    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
+    A restart of the whole backend forgets every id. So a change also carries the `instance_id` that Info gave
+    before the change was first sent. If the backend has another instance id and does not know the `id`, the
+    call is INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced. If
+    the replacement cut a change short, a repeat either makes the change or, if it had been made, gets its
+    answer. If the backend cannot tell which applies, the repeat is INTERRUPTED, and the error says that the
+    change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -802,19 +816,20 @@ class FileServiceSync(Protocol):
 
     def read(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+        Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+        `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+        settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+        opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+        change. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def read_stream(self, request: ReadRequest, ctx: RequestContext[ReadRequest, ReadResponse], /) -> Iterator[ReadResponse]:
         """
-        As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-        The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-        whole when the call ends without an error.
+        Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+        affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+        `data`. The range is complete when the call ends without an error.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -823,14 +838,15 @@ class FileServiceSync(Protocol):
 
     def write(self, request: WriteRequest, ctx: RequestContext[WriteRequest, WriteResponse], /) -> WriteResponse:
         """
-        Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+        Creates or replaces a regular file atomically. The content may come in one call or in several: see
+        WriteRequest.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def abort_write(self, request: AbortWriteRequest, ctx: RequestContext[AbortWriteRequest, AbortWriteResponse], /) -> AbortWriteResponse:
         """
-        Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-        nothing to one whose last piece has come.
+        Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+        effect once the last piece has arrived.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -842,7 +858,7 @@ class FileServiceSync(Protocol):
 
     def make_symlink(self, request: MakeSymlinkRequest, ctx: RequestContext[MakeSymlinkRequest, MakeSymlinkResponse], /) -> MakeSymlinkResponse:
         """
-        Creates a symbolic link, replacing in one step anything there but a directory.
+        Creates a symbolic link. It atomically replaces anything at the path except a directory.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -854,8 +870,8 @@ class FileServiceSync(Protocol):
 
     def move(self, request: MoveRequest, ctx: RequestContext[MoveRequest, MoveResponse], /) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+        Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+        atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -867,13 +883,14 @@ class FileServiceSync(Protocol):
 
     def batch(self, request: BatchRequest, ctx: RequestContext[BatchRequest, BatchResponse], /) -> BatchResponse:
         """
-        Carries out many small calls in one, for copying trees. Nothing else needs it.
+        Carries out many small calls in one request. It exists only to make copying a tree faster.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def find(self, request: FindRequest, ctx: RequestContext[FindRequest, FindResponse], /) -> FindResponse:
         """
-        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+        directory.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -885,7 +902,8 @@ class FileServiceSync(Protocol):
 
     def edit(self, request: EditRequest, ctx: RequestContext[EditRequest, EditResponse], /) -> EditResponse:
         """
-        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+        a Write.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -1068,31 +1086,33 @@ class FileServiceClientSync(ConnectClientSync):
     """
     [files] Reads and changes the guest's files.
 
-    Paths. A path is not empty and holds no NUL. A relative one starts at the workspace. The kernel
-    resolves it, so nothing confines it. Each `_bytes` field is for a name that is not UTF-8, and
-    excludes its text form.
+    Paths. A path must not be empty or hold a NUL. A relative path starts at the workspace. The kernel resolves
+    the path, so it is not confined to the workspace. Each `_bytes` field is for a name that is not UTF-8, and
+    cannot be set together with its text form.
 
-    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. Default: the
-    one that executions get. The call has that user's rights and groups as the kernel enforces them,
-    and that user owns what it creates. An unknown one is INVALID_ARGUMENT.
+    Users. `user` [user] is a name or uid, with an optional ":group", as for a start. It defaults to the user
+    that executions run as. The call has that user's rights and groups, which the kernel enforces, and that
+    user owns whatever the call creates. An unknown user is INVALID_ARGUMENT.
 
-    Errors. A failed system call gives `errno`, and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
-    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other is IO_FAILED.
+    Errors. The error of a failed system call has `errno` and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
+    is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other errno is IO_FAILED.
 
-    Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
-    caller makes up afresh for each change. A call under a used id is not carried out: it gets the
-    first one's answer, so it may be sent again after a lost connection. Under an id that another
-    method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+    Repeats. A call that changes something takes an `id`, which has the same form as an execution's id. The
+    caller generates a new one for each change. A call with an id that has been used is not carried out again,
+    and gets the first call's answer. So a change may be sent again after a lost connection. Reusing an id with
+    another method or path is INVALID_ARGUMENT. A call with no id is carried out every time.
 
-    An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
-    do, so a caller must stop repeating before then. A backend that is short of memory may keep only
-    whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+    The backend remembers an id for `Limits.id_memory_ms` after its change has ended, whatever other callers
+    do, so a caller must stop repeating before then. A backend that is short of memory may remember only
+    whether the change succeeded. If a repeat needs a fuller answer than that, it fails with EXPIRED, and the
+    error says whether the change succeeded.
 
-    A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
-    gave before it was first sent. If that is not the backend's, and the id is not known, the call is
-    INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
-    The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
-    backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
+    A restart of the whole backend forgets every id. So a change also carries the `instance_id` that Info gave
+    before the change was first sent. If the backend has another instance id and does not know the `id`, the
+    call is INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced. If
+    the replacement cut a change short, a repeat either makes the change or, if it had been made, gets its
+    answer. If the backend cannot tell which applies, the repeat is INTERRUPTED, and the error says that the
+    change may have been made.
 
     QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
     """
@@ -1172,10 +1192,11 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReadResponse:
         """
-        Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-        `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-        A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-        short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+        Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+        `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+        settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+        opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+        change. The file may grow.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         return self.execute_unary(
@@ -1198,9 +1219,9 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[ReadResponse]:
         """
-        As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-        The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-        whole when the call ends without an error.
+        Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+        affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+        `data`. The range is complete when the call ends without an error.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_REQUEST_STANDARD_NAME
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -1225,7 +1246,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> WriteResponse:
         """
-        Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+        Creates or replaces a regular file atomically. The content may come in one call or in several: see
+        WriteRequest.
         """
         return self.execute_unary(
             request=request,
@@ -1247,8 +1269,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> AbortWriteResponse:
         """
-        Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-        nothing to one whose last piece has come.
+        Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+        effect once the last piece has arrived.
         """
         return self.execute_unary(
             request=request,
@@ -1292,7 +1314,7 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> MakeSymlinkResponse:
         """
-        Creates a symbolic link, replacing in one step anything there but a directory.
+        Creates a symbolic link. It atomically replaces anything at the path except a directory.
         """
         return self.execute_unary(
             request=request,
@@ -1336,8 +1358,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> MoveResponse:
         """
-        Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-        step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+        Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+        atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
         """
         return self.execute_unary(
             request=request,
@@ -1381,7 +1403,7 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> BatchResponse:
         """
-        Carries out many small calls in one, for copying trees. Nothing else needs it.
+        Carries out many small calls in one request. It exists only to make copying a tree faster.
         """
         return self.execute_unary(
             request=request,
@@ -1403,7 +1425,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> FindResponse:
         """
-        Returns what lies under a directory and matches, a page at a time. It follows no link there.
+        Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+        directory.
         """
         return self.execute_unary(
             request=request,
@@ -1447,7 +1470,8 @@ class FileServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> EditResponse:
         """
-        Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+        Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+        a Write.
         """
         return self.execute_unary(
             request=request,

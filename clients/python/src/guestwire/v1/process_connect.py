@@ -37,26 +37,29 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class ProcessService(Protocol):
     """
-    Runs programs. Each method names the capability that it needs in an option. A field that needs a
-    further one names it in square brackets.
+    Runs programs. Each method's `capability` option names the capability that it needs. If a field needs a
+    further capability, its comment names that in square brackets.
 
-    Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
-    While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
-    window the program blocks. Without one it is detached, never blocks, and keeps only history.
+    Output. Each execution has one ordered log of its stdout and stderr bytes. A cursor is a position in the
+    log, counted in bytes. An execution that has an owner is attached. The backend then keeps every byte until
+    the owner has acknowledged it. The unacknowledged bytes are called the window, and when the window is full,
+    the program blocks. An execution with no owner is detached. It never blocks, and the backend keeps only its
+    newest output, which is called history.
 
-    Owners. An owner is known by a key that it chose (128 bytes at most). A start by Stream or Attach
-    with no key has an anonymous owner: its key is the empty one. WriteInput, Resize and Ack need
-    the owner's key, or answer ALREADY_ATTACHED; with no owner, any caller may write and resize. A
-    call that names an `owner_epoch` other than the present one is ALREADY_ATTACHED.
+    Owners. An owner is identified by a key of its own choice, of 128 bytes at most. If a start by Stream or
+    Attach gives no key, the owner's key is the empty string. WriteInput, Resize and Ack must give the owner's
+    key, or they fail with ALREADY_ATTACHED. While there is no owner, any caller may write and resize. A call
+    that names an `owner_epoch` other than the current one is ALREADY_ATTACHED.
 
-    Ids. A call on an id with no record answers EXPIRED if the id is remembered as used, INTERRUPTED
-    if it names an `instance_id` other than the present one, and otherwise NOT_FOUND. A cursor or
-    input offset beyond what the backend has seen is INTERRUPTED.
+    Ids. A call on an id that has no record is EXPIRED if the backend remembers that the id was used. Otherwise
+    it is INTERRUPTED if the call names an `instance_id` other than the current one, and NOT_FOUND if it does
+    not. A cursor or an input offset beyond what the backend has seen is INTERRUPTED.
     """
     async def exec(self, request: ExecRequest, ctx: RequestContext[ExecRequest, ExecResponse], /) -> ExecResponse:
         """
-        Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+        Runs a program to its end. Once the program has started, the answer is a result and not an error,
+        whatever the status. A repeat with the same id joins the first call. A backend with the capability
+        `oneshot` also serves it.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -68,7 +71,7 @@ class ProcessService(Protocol):
 
     def stream(self, request: StreamRequest, ctx: RequestContext[StreamRequest, Event], /) -> AsyncIterator[Event]:
         """
-        Sends the events of an execution from a cursor, or of one that this call starts.
+        Sends an execution's events, beginning at a cursor. The call can also start the execution.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -76,9 +79,9 @@ class ProcessService(Protocol):
 
     def attach(self, request: AsyncIterator[AttachRequest], ctx: RequestContext[AttachRequest, Event], /) -> AsyncIterator[Event]:
         """
-        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-        Closing the request side means nothing. The call ends after the `end` event, so the last
-        acknowledgement goes by Ack.
+        Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+        call. Closing the request side has no effect. The call ends after the `end` event, so the last
+        acknowledgement must be sent with a separate Ack call.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -86,13 +89,14 @@ class ProcessService(Protocol):
 
     async def read_output(self, request: ReadOutputRequest, ctx: RequestContext[ReadOutputRequest, ReadOutputResponse], /) -> ReadOutputResponse:
         """
-        Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def write_input(self, request: WriteInputRequest, ctx: RequestContext[WriteInputRequest, WriteInputResponse], /) -> WriteInputResponse:
         """
-        Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+        Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+        open input.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -104,28 +108,36 @@ class ProcessService(Protocol):
 
     async def resize(self, request: ResizeRequest, ctx: RequestContext[ResizeRequest, ResizeResponse], /) -> ResizeResponse:
         """
-        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+        terminal has closed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def get_screen(self, request: GetScreenRequest, ctx: RequestContext[GetScreenRequest, GetScreenResponse], /) -> GetScreenResponse:
         """
-        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+        It is INVALID_STATE if the execution has no terminal.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def signal(self, request: SignalRequest, ctx: RequestContext[SignalRequest, SignalResponse], /) -> SignalResponse:
         """
-        Sends a signal. Any caller may. During STARTING it waits for the start.
+        Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+        start.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def cancel(self, request: CancelRequest, ctx: RequestContext[CancelRequest, CancelResponse], /) -> CancelResponse:
         """
-        Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-        final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+        Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+        may do so.
+
+        If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+        ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+        waiting for a filter on its output.
+
+        An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+        runs.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -143,7 +155,8 @@ class ProcessService(Protocol):
 
     async def wait(self, request: WaitRequest, ctx: RequestContext[WaitRequest, WaitResponse], /) -> WaitResponse:
         """
-        Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+        then.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -155,15 +168,15 @@ class ProcessService(Protocol):
 
     async def release(self, request: ReleaseRequest, ctx: RequestContext[ReleaseRequest, ReleaseResponse], /) -> ReleaseResponse:
         """
-        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-        or has survivors. Releasing it again succeeds.
+        Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+        active or has survivors. Releasing it again succeeds.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
         """
-        Says that the endings of these executions have arrived, so that the backend need not
-        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        Tells the backend that the caller has received the endings of these executions, so that it need not keep
+        them for a retry. Unknown ids and active executions are ignored.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -366,21 +379,23 @@ class ProcessServiceASGIApplication(ConnectASGIApplication[ProcessService]):
 
 class ProcessServiceClient(ConnectClient):
     """
-    Runs programs. Each method names the capability that it needs in an option. A field that needs a
-    further one names it in square brackets.
+    Runs programs. Each method's `capability` option names the capability that it needs. If a field needs a
+    further capability, its comment names that in square brackets.
 
-    Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
-    While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
-    window the program blocks. Without one it is detached, never blocks, and keeps only history.
+    Output. Each execution has one ordered log of its stdout and stderr bytes. A cursor is a position in the
+    log, counted in bytes. An execution that has an owner is attached. The backend then keeps every byte until
+    the owner has acknowledged it. The unacknowledged bytes are called the window, and when the window is full,
+    the program blocks. An execution with no owner is detached. It never blocks, and the backend keeps only its
+    newest output, which is called history.
 
-    Owners. An owner is known by a key that it chose (128 bytes at most). A start by Stream or Attach
-    with no key has an anonymous owner: its key is the empty one. WriteInput, Resize and Ack need
-    the owner's key, or answer ALREADY_ATTACHED; with no owner, any caller may write and resize. A
-    call that names an `owner_epoch` other than the present one is ALREADY_ATTACHED.
+    Owners. An owner is identified by a key of its own choice, of 128 bytes at most. If a start by Stream or
+    Attach gives no key, the owner's key is the empty string. WriteInput, Resize and Ack must give the owner's
+    key, or they fail with ALREADY_ATTACHED. While there is no owner, any caller may write and resize. A call
+    that names an `owner_epoch` other than the current one is ALREADY_ATTACHED.
 
-    Ids. A call on an id with no record answers EXPIRED if the id is remembered as used, INTERRUPTED
-    if it names an `instance_id` other than the present one, and otherwise NOT_FOUND. A cursor or
-    input offset beyond what the backend has seen is INTERRUPTED.
+    Ids. A call on an id that has no record is EXPIRED if the backend remembers that the id was used. Otherwise
+    it is INTERRUPTED if the call names an `instance_id` other than the current one, and NOT_FOUND if it does
+    not. A cursor or an input offset beyond what the backend has seen is INTERRUPTED.
     """
     def __init__(
         self,
@@ -414,8 +429,9 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ExecResponse:
         """
-        Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+        Runs a program to its end. Once the program has started, the answer is a result and not an error,
+        whatever the status. A repeat with the same id joins the first call. A backend with the capability
+        `oneshot` also serves it.
         """
         return await self.execute_unary(
             request=request,
@@ -461,7 +477,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[Event]:
         """
-        Sends the events of an execution from a cursor, or of one that this call starts.
+        Sends an execution's events, beginning at a cursor. The call can also start the execution.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -486,9 +502,9 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[Event]:
         """
-        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-        Closing the request side means nothing. The call ends after the `end` event, so the last
-        acknowledgement goes by Ack.
+        Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+        call. Closing the request side has no effect. The call ends after the `end` event, so the last
+        acknowledgement must be sent with a separate Ack call.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -513,7 +529,7 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReadOutputResponse:
         """
-        Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
         """
         return await self.execute_unary(
             request=request,
@@ -536,7 +552,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> WriteInputResponse:
         """
-        Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+        Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+        open input.
         """
         return await self.execute_unary(
             request=request,
@@ -582,7 +599,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ResizeResponse:
         """
-        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+        terminal has closed.
         """
         return await self.execute_unary(
             request=request,
@@ -605,7 +623,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> GetScreenResponse:
         """
-        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+        It is INVALID_STATE if the execution has no terminal.
         """
         return await self.execute_unary(
             request=request,
@@ -628,7 +647,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> SignalResponse:
         """
-        Sends a signal. Any caller may. During STARTING it waits for the start.
+        Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+        start.
         """
         return await self.execute_unary(
             request=request,
@@ -651,10 +671,15 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> CancelResponse:
         """
-        Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-        final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+        Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+        may do so.
+
+        If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+        ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+        waiting for a filter on its output.
+
+        An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+        runs.
         """
         return await self.execute_unary(
             request=request,
@@ -723,7 +748,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> WaitResponse:
         """
-        Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+        then.
         """
         return await self.execute_unary(
             request=request,
@@ -769,8 +795,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ReleaseResponse:
         """
-        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-        or has survivors. Releasing it again succeeds.
+        Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+        active or has survivors. Releasing it again succeeds.
         """
         return await self.execute_unary(
             request=request,
@@ -793,8 +819,8 @@ class ProcessServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ConfirmResponse:
         """
-        Says that the endings of these executions have arrived, so that the backend need not
-        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        Tells the backend that the caller has received the endings of these executions, so that it need not keep
+        them for a retry. Unknown ids and active executions are ignored.
         """
         return await self.execute_unary(
             request=request,
@@ -811,26 +837,29 @@ class ProcessServiceClient(ConnectClient):
 
 class ProcessServiceSync(Protocol):
     """
-    Runs programs. Each method names the capability that it needs in an option. A field that needs a
-    further one names it in square brackets.
+    Runs programs. Each method's `capability` option names the capability that it needs. If a field needs a
+    further capability, its comment names that in square brackets.
 
-    Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
-    While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
-    window the program blocks. Without one it is detached, never blocks, and keeps only history.
+    Output. Each execution has one ordered log of its stdout and stderr bytes. A cursor is a position in the
+    log, counted in bytes. An execution that has an owner is attached. The backend then keeps every byte until
+    the owner has acknowledged it. The unacknowledged bytes are called the window, and when the window is full,
+    the program blocks. An execution with no owner is detached. It never blocks, and the backend keeps only its
+    newest output, which is called history.
 
-    Owners. An owner is known by a key that it chose (128 bytes at most). A start by Stream or Attach
-    with no key has an anonymous owner: its key is the empty one. WriteInput, Resize and Ack need
-    the owner's key, or answer ALREADY_ATTACHED; with no owner, any caller may write and resize. A
-    call that names an `owner_epoch` other than the present one is ALREADY_ATTACHED.
+    Owners. An owner is identified by a key of its own choice, of 128 bytes at most. If a start by Stream or
+    Attach gives no key, the owner's key is the empty string. WriteInput, Resize and Ack must give the owner's
+    key, or they fail with ALREADY_ATTACHED. While there is no owner, any caller may write and resize. A call
+    that names an `owner_epoch` other than the current one is ALREADY_ATTACHED.
 
-    Ids. A call on an id with no record answers EXPIRED if the id is remembered as used, INTERRUPTED
-    if it names an `instance_id` other than the present one, and otherwise NOT_FOUND. A cursor or
-    input offset beyond what the backend has seen is INTERRUPTED.
+    Ids. A call on an id that has no record is EXPIRED if the backend remembers that the id was used. Otherwise
+    it is INTERRUPTED if the call names an `instance_id` other than the current one, and NOT_FOUND if it does
+    not. A cursor or an input offset beyond what the backend has seen is INTERRUPTED.
     """
     def exec(self, request: ExecRequest, ctx: RequestContext[ExecRequest, ExecResponse], /) -> ExecResponse:
         """
-        Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+        Runs a program to its end. Once the program has started, the answer is a result and not an error,
+        whatever the status. A repeat with the same id joins the first call. A backend with the capability
+        `oneshot` also serves it.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -842,7 +871,7 @@ class ProcessServiceSync(Protocol):
 
     def stream(self, request: StreamRequest, ctx: RequestContext[StreamRequest, Event], /) -> Iterator[Event]:
         """
-        Sends the events of an execution from a cursor, or of one that this call starts.
+        Sends an execution's events, beginning at a cursor. The call can also start the execution.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -850,9 +879,9 @@ class ProcessServiceSync(Protocol):
 
     def attach(self, request: Iterator[AttachRequest], ctx: RequestContext[AttachRequest, Event], /) -> Iterator[Event]:
         """
-        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-        Closing the request side means nothing. The call ends after the `end` event, so the last
-        acknowledgement goes by Ack.
+        Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+        call. Closing the request side has no effect. The call ends after the `end` event, so the last
+        acknowledgement must be sent with a separate Ack call.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -860,13 +889,14 @@ class ProcessServiceSync(Protocol):
 
     def read_output(self, request: ReadOutputRequest, ctx: RequestContext[ReadOutputRequest, ReadOutputResponse], /) -> ReadOutputResponse:
         """
-        Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def write_input(self, request: WriteInputRequest, ctx: RequestContext[WriteInputRequest, WriteInputResponse], /) -> WriteInputResponse:
         """
-        Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+        Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+        open input.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -878,28 +908,36 @@ class ProcessServiceSync(Protocol):
 
     def resize(self, request: ResizeRequest, ctx: RequestContext[ResizeRequest, ResizeResponse], /) -> ResizeResponse:
         """
-        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+        terminal has closed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def get_screen(self, request: GetScreenRequest, ctx: RequestContext[GetScreenRequest, GetScreenResponse], /) -> GetScreenResponse:
         """
-        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+        It is INVALID_STATE if the execution has no terminal.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def signal(self, request: SignalRequest, ctx: RequestContext[SignalRequest, SignalResponse], /) -> SignalResponse:
         """
-        Sends a signal. Any caller may. During STARTING it waits for the start.
+        Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+        start.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def cancel(self, request: CancelRequest, ctx: RequestContext[CancelRequest, CancelResponse], /) -> CancelResponse:
         """
-        Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-        final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+        Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+        may do so.
+
+        If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+        ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+        waiting for a filter on its output.
+
+        An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+        runs.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -917,7 +955,8 @@ class ProcessServiceSync(Protocol):
 
     def wait(self, request: WaitRequest, ctx: RequestContext[WaitRequest, WaitResponse], /) -> WaitResponse:
         """
-        Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+        then.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -929,15 +968,15 @@ class ProcessServiceSync(Protocol):
 
     def release(self, request: ReleaseRequest, ctx: RequestContext[ReleaseRequest, ReleaseResponse], /) -> ReleaseResponse:
         """
-        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-        or has survivors. Releasing it again succeeds.
+        Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+        active or has survivors. Releasing it again succeeds.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def confirm(self, request: ConfirmRequest, ctx: RequestContext[ConfirmRequest, ConfirmResponse], /) -> ConfirmResponse:
         """
-        Says that the endings of these executions have arrived, so that the backend need not
-        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        Tells the backend that the caller has received the endings of these executions, so that it need not keep
+        them for a retry. Unknown ids and active executions are ignored.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -1138,21 +1177,23 @@ class ProcessServiceWSGIApplication(ConnectWSGIApplication):
 
 class ProcessServiceClientSync(ConnectClientSync):
     """
-    Runs programs. Each method names the capability that it needs in an option. A field that needs a
-    further one names it in square brackets.
+    Runs programs. Each method's `capability` option names the capability that it needs. If a field needs a
+    further capability, its comment names that in square brackets.
 
-    Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
-    While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
-    window the program blocks. Without one it is detached, never blocks, and keeps only history.
+    Output. Each execution has one ordered log of its stdout and stderr bytes. A cursor is a position in the
+    log, counted in bytes. An execution that has an owner is attached. The backend then keeps every byte until
+    the owner has acknowledged it. The unacknowledged bytes are called the window, and when the window is full,
+    the program blocks. An execution with no owner is detached. It never blocks, and the backend keeps only its
+    newest output, which is called history.
 
-    Owners. An owner is known by a key that it chose (128 bytes at most). A start by Stream or Attach
-    with no key has an anonymous owner: its key is the empty one. WriteInput, Resize and Ack need
-    the owner's key, or answer ALREADY_ATTACHED; with no owner, any caller may write and resize. A
-    call that names an `owner_epoch` other than the present one is ALREADY_ATTACHED.
+    Owners. An owner is identified by a key of its own choice, of 128 bytes at most. If a start by Stream or
+    Attach gives no key, the owner's key is the empty string. WriteInput, Resize and Ack must give the owner's
+    key, or they fail with ALREADY_ATTACHED. While there is no owner, any caller may write and resize. A call
+    that names an `owner_epoch` other than the current one is ALREADY_ATTACHED.
 
-    Ids. A call on an id with no record answers EXPIRED if the id is remembered as used, INTERRUPTED
-    if it names an `instance_id` other than the present one, and otherwise NOT_FOUND. A cursor or
-    input offset beyond what the backend has seen is INTERRUPTED.
+    Ids. A call on an id that has no record is EXPIRED if the backend remembers that the id was used. Otherwise
+    it is INTERRUPTED if the call names an `instance_id` other than the current one, and NOT_FOUND if it does
+    not. A cursor or an input offset beyond what the backend has seen is INTERRUPTED.
     """
     def __init__(
         self,
@@ -1186,8 +1227,9 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ExecResponse:
         """
-        Runs a program to its end. Once the program has started the answer is a result, whatever the
-        status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+        Runs a program to its end. Once the program has started, the answer is a result and not an error,
+        whatever the status. A repeat with the same id joins the first call. A backend with the capability
+        `oneshot` also serves it.
         """
         return self.execute_unary(
             request=request,
@@ -1231,7 +1273,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[Event]:
         """
-        Sends the events of an execution from a cursor, or of one that this call starts.
+        Sends an execution's events, beginning at a cursor. The call can also start the execution.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -1255,9 +1297,9 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[Event]:
         """
-        Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-        Closing the request side means nothing. The call ends after the `end` event, so the last
-        acknowledgement goes by Ack.
+        Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+        call. Closing the request side has no effect. The call ends after the `end` event, so the last
+        acknowledgement must be sent with a separate Ack call.
         buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
@@ -1281,7 +1323,7 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReadOutputResponse:
         """
-        Returns output from a cursor, waiting a while for some.
+        Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
         """
         return self.execute_unary(
             request=request,
@@ -1303,7 +1345,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> WriteInputResponse:
         """
-        Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+        Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+        open input.
         """
         return self.execute_unary(
             request=request,
@@ -1347,7 +1390,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ResizeResponse:
         """
-        Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+        Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+        terminal has closed.
         """
         return self.execute_unary(
             request=request,
@@ -1369,7 +1413,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> GetScreenResponse:
         """
-        Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+        Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+        It is INVALID_STATE if the execution has no terminal.
         """
         return self.execute_unary(
             request=request,
@@ -1391,7 +1436,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> SignalResponse:
         """
-        Sends a signal. Any caller may. During STARTING it waits for the start.
+        Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+        start.
         """
         return self.execute_unary(
             request=request,
@@ -1413,10 +1459,15 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> CancelResponse:
         """
-        Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-        final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-        KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-        gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+        Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+        may do so.
+
+        If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+        ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+        waiting for a filter on its output.
+
+        An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+        runs.
         """
         return self.execute_unary(
             request=request,
@@ -1482,7 +1533,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> WaitResponse:
         """
-        Returns the record once its status is final, or as it is when the wait is over.
+        Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+        then.
         """
         return self.execute_unary(
             request=request,
@@ -1526,8 +1578,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ReleaseResponse:
         """
-        Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-        or has survivors. Releasing it again succeeds.
+        Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+        active or has survivors. Releasing it again succeeds.
         """
         return self.execute_unary(
             request=request,
@@ -1549,8 +1601,8 @@ class ProcessServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ConfirmResponse:
         """
-        Says that the endings of these executions have arrived, so that the backend need not
-        keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+        Tells the backend that the caller has received the endings of these executions, so that it need not keep
+        them for a retry. Unknown ids and active executions are ignored.
         """
         return self.execute_unary(
             request=request,

@@ -36,17 +36,18 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class SessionService(Protocol):
     """
-    [sessions] A session carries a shell's directory, variables and functions from one line to the next.
+    [sessions] A session carries a shell's directory, variables and functions from one command to the next.
+    Each such command is called a line.
 
-    It is stored state, and no process. Each line is an execution of its own, started with
-    `ExecRequest.session` or `SpawnRequest.session`: a new shell takes on the state, and runs the line.
-    What the line has changed is added to the session before its exit is reported. So lines may run at
-    the same time, and nothing that ends a line can end the session.
+    A session is stored state, and not a running process. Each line is an execution of its own, started with
+    `ExecRequest.session` or `SpawnRequest.session`: a new shell loads the state, and runs the line. The line's
+    changes are added to the session before its exit is reported. So lines may run at the same time, and
+    nothing that ends a line can end the session.
     """
     async def open_session(self, request: OpenSessionRequest, ctx: RequestContext[OpenSessionRequest, OpenSessionResponse], /) -> OpenSessionResponse:
         """
-        Creates a session, or answers with the one that has this name. If that one has another `user` or
-        `shell` than the request names, the call is ALREADY_EXISTS.
+        Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+        than the request names, the call is ALREADY_EXISTS.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -58,7 +59,7 @@ class SessionService(Protocol):
 
     async def close_session(self, request: CloseSessionRequest, ctx: RequestContext[CloseSessionRequest, CloseSessionResponse], /) -> CloseSessionResponse:
         """
-        Forgets a session. Its lines that are running go on. An unknown name is no error.
+        Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -121,12 +122,13 @@ class SessionServiceASGIApplication(ConnectASGIApplication[SessionService]):
 
 class SessionServiceClient(ConnectClient):
     """
-    [sessions] A session carries a shell's directory, variables and functions from one line to the next.
+    [sessions] A session carries a shell's directory, variables and functions from one command to the next.
+    Each such command is called a line.
 
-    It is stored state, and no process. Each line is an execution of its own, started with
-    `ExecRequest.session` or `SpawnRequest.session`: a new shell takes on the state, and runs the line.
-    What the line has changed is added to the session before its exit is reported. So lines may run at
-    the same time, and nothing that ends a line can end the session.
+    A session is stored state, and not a running process. Each line is an execution of its own, started with
+    `ExecRequest.session` or `SpawnRequest.session`: a new shell loads the state, and runs the line. The line's
+    changes are added to the session before its exit is reported. So lines may run at the same time, and
+    nothing that ends a line can end the session.
     """
     def __init__(
         self,
@@ -160,8 +162,8 @@ class SessionServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> OpenSessionResponse:
         """
-        Creates a session, or answers with the one that has this name. If that one has another `user` or
-        `shell` than the request names, the call is ALREADY_EXISTS.
+        Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+        than the request names, the call is ALREADY_EXISTS.
         """
         return await self.execute_unary(
             request=request,
@@ -207,7 +209,7 @@ class SessionServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> CloseSessionResponse:
         """
-        Forgets a session. Its lines that are running go on. An unknown name is no error.
+        Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
         """
         return await self.execute_unary(
             request=request,
@@ -224,17 +226,18 @@ class SessionServiceClient(ConnectClient):
 
 class SessionServiceSync(Protocol):
     """
-    [sessions] A session carries a shell's directory, variables and functions from one line to the next.
+    [sessions] A session carries a shell's directory, variables and functions from one command to the next.
+    Each such command is called a line.
 
-    It is stored state, and no process. Each line is an execution of its own, started with
-    `ExecRequest.session` or `SpawnRequest.session`: a new shell takes on the state, and runs the line.
-    What the line has changed is added to the session before its exit is reported. So lines may run at
-    the same time, and nothing that ends a line can end the session.
+    A session is stored state, and not a running process. Each line is an execution of its own, started with
+    `ExecRequest.session` or `SpawnRequest.session`: a new shell loads the state, and runs the line. The line's
+    changes are added to the session before its exit is reported. So lines may run at the same time, and
+    nothing that ends a line can end the session.
     """
     def open_session(self, request: OpenSessionRequest, ctx: RequestContext[OpenSessionRequest, OpenSessionResponse], /) -> OpenSessionResponse:
         """
-        Creates a session, or answers with the one that has this name. If that one has another `user` or
-        `shell` than the request names, the call is ALREADY_EXISTS.
+        Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+        than the request names, the call is ALREADY_EXISTS.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -246,7 +249,7 @@ class SessionServiceSync(Protocol):
 
     def close_session(self, request: CloseSessionRequest, ctx: RequestContext[CloseSessionRequest, CloseSessionResponse], /) -> CloseSessionResponse:
         """
-        Forgets a session. Its lines that are running go on. An unknown name is no error.
+        Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -307,12 +310,13 @@ class SessionServiceWSGIApplication(ConnectWSGIApplication):
 
 class SessionServiceClientSync(ConnectClientSync):
     """
-    [sessions] A session carries a shell's directory, variables and functions from one line to the next.
+    [sessions] A session carries a shell's directory, variables and functions from one command to the next.
+    Each such command is called a line.
 
-    It is stored state, and no process. Each line is an execution of its own, started with
-    `ExecRequest.session` or `SpawnRequest.session`: a new shell takes on the state, and runs the line.
-    What the line has changed is added to the session before its exit is reported. So lines may run at
-    the same time, and nothing that ends a line can end the session.
+    A session is stored state, and not a running process. Each line is an execution of its own, started with
+    `ExecRequest.session` or `SpawnRequest.session`: a new shell loads the state, and runs the line. The line's
+    changes are added to the session before its exit is reported. So lines may run at the same time, and
+    nothing that ends a line can end the session.
     """
     def __init__(
         self,
@@ -346,8 +350,8 @@ class SessionServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> OpenSessionResponse:
         """
-        Creates a session, or answers with the one that has this name. If that one has another `user` or
-        `shell` than the request names, the call is ALREADY_EXISTS.
+        Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+        than the request names, the call is ALREADY_EXISTS.
         """
         return self.execute_unary(
             request=request,
@@ -391,7 +395,7 @@ class SessionServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> CloseSessionResponse:
         """
-        Forgets a session. Its lines that are running go on. An unknown name is no error.
+        Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
         """
         return self.execute_unary(
             request=request,

@@ -36,13 +36,13 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class SyncService(Protocol):
     """
-    [files.sync] Describes a tree fast enough to compare it with another. The caller decides what is
-    ignored, sent and deleted, and makes the changes with FileService, whose paths, users and errors
-    also apply here.
+    [files.sync] Describes a tree of files quickly, so that the caller can compare it with another. The caller
+    decides what is ignored, sent and deleted, and makes the changes with FileService. That service's rules for
+    paths, users and errors also apply here.
 
-    Each request has a `path` for the top of the tree, and a list of paths inside it. Those are bytes,
-    and are either empty, for the top itself, or of the form "/a/b". A link at the top is followed, and
-    one at the end of any other path is not.
+    Each request has a `path` for the top of the tree, and a list of paths inside the tree. Those are bytes,
+    and are either empty, for the top itself, or of the form "/a/b". If the top is a symbolic link, it is
+    followed. A link at the end of any other path is not.
     """
     async def scan(self, request: ScanRequest, ctx: RequestContext[ScanRequest, ScanResponse], /) -> ScanResponse:
         """
@@ -105,13 +105,13 @@ class SyncServiceASGIApplication(ConnectASGIApplication[SyncService]):
 
 class SyncServiceClient(ConnectClient):
     """
-    [files.sync] Describes a tree fast enough to compare it with another. The caller decides what is
-    ignored, sent and deleted, and makes the changes with FileService, whose paths, users and errors
-    also apply here.
+    [files.sync] Describes a tree of files quickly, so that the caller can compare it with another. The caller
+    decides what is ignored, sent and deleted, and makes the changes with FileService. That service's rules for
+    paths, users and errors also apply here.
 
-    Each request has a `path` for the top of the tree, and a list of paths inside it. Those are bytes,
-    and are either empty, for the top itself, or of the form "/a/b". A link at the top is followed, and
-    one at the end of any other path is not.
+    Each request has a `path` for the top of the tree, and a list of paths inside the tree. Those are bytes,
+    and are either empty, for the top itself, or of the form "/a/b". If the top is a symbolic link, it is
+    followed. A link at the end of any other path is not.
     """
     def __init__(
         self,
@@ -185,13 +185,13 @@ class SyncServiceClient(ConnectClient):
 
 class SyncServiceSync(Protocol):
     """
-    [files.sync] Describes a tree fast enough to compare it with another. The caller decides what is
-    ignored, sent and deleted, and makes the changes with FileService, whose paths, users and errors
-    also apply here.
+    [files.sync] Describes a tree of files quickly, so that the caller can compare it with another. The caller
+    decides what is ignored, sent and deleted, and makes the changes with FileService. That service's rules for
+    paths, users and errors also apply here.
 
-    Each request has a `path` for the top of the tree, and a list of paths inside it. Those are bytes,
-    and are either empty, for the top itself, or of the form "/a/b". A link at the top is followed, and
-    one at the end of any other path is not.
+    Each request has a `path` for the top of the tree, and a list of paths inside the tree. Those are bytes,
+    and are either empty, for the top itself, or of the form "/a/b". If the top is a symbolic link, it is
+    followed. A link at the end of any other path is not.
     """
     def scan(self, request: ScanRequest, ctx: RequestContext[ScanRequest, ScanResponse], /) -> ScanResponse:
         """
@@ -252,13 +252,13 @@ class SyncServiceWSGIApplication(ConnectWSGIApplication):
 
 class SyncServiceClientSync(ConnectClientSync):
     """
-    [files.sync] Describes a tree fast enough to compare it with another. The caller decides what is
-    ignored, sent and deleted, and makes the changes with FileService, whose paths, users and errors
-    also apply here.
+    [files.sync] Describes a tree of files quickly, so that the caller can compare it with another. The caller
+    decides what is ignored, sent and deleted, and makes the changes with FileService. That service's rules for
+    paths, users and errors also apply here.
 
-    Each request has a `path` for the top of the tree, and a list of paths inside it. Those are bytes,
-    and are either empty, for the top itself, or of the form "/a/b". A link at the top is followed, and
-    one at the end of any other path is not.
+    Each request has a `path` for the top of the tree, and a list of paths inside the tree. Those are bytes,
+    and are either empty, for the top itself, or of the form "/a/b". If the top is a symbolic link, it is
+    followed. A link at the end of any other path is not.
     """
     def __init__(
         self,

@@ -36,7 +36,8 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class SystemService(Protocol):
     """
-    Tells about the backend and manages it. A capability in square brackets is needed for that part.
+    Describes and manages the backend. Where a comment names a capability in square brackets, that part needs
+    it.
     """
     async def info(self, request: InfoRequest, ctx: RequestContext[InfoRequest, InfoResponse], /) -> InfoResponse:
         """
@@ -52,8 +53,9 @@ class SystemService(Protocol):
 
     async def restored(self, request: RestoredRequest, ctx: RequestContext[RestoredRequest, RestoredResponse], /) -> RestoredResponse:
         """
-        To be called by whoever restores or clones a snapshot. In one step it renews the
-        instance id and applies the request; if any part is refused, none is applied. Executions go on.
+        Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+        id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+        running.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -66,8 +68,8 @@ class SystemService(Protocol):
 
     async def shutdown(self, request: ShutdownRequest, ctx: RequestContext[ShutdownRequest, ShutdownResponse], /) -> ShutdownResponse:
         """
-        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-        to boot at this address.
+        Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+        could reach the next guest that boots at this address.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -150,7 +152,8 @@ class SystemServiceASGIApplication(ConnectASGIApplication[SystemService]):
 
 class SystemServiceClient(ConnectClient):
     """
-    Tells about the backend and manages it. A capability in square brackets is needed for that part.
+    Describes and manages the backend. Where a comment names a capability in square brackets, that part needs
+    it.
     """
     def __init__(
         self,
@@ -230,8 +233,9 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> RestoredResponse:
         """
-        To be called by whoever restores or clones a snapshot. In one step it renews the
-        instance id and applies the request; if any part is refused, none is applied. Executions go on.
+        Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+        id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+        running.
         """
         return await self.execute_unary(
             request=request,
@@ -278,8 +282,8 @@ class SystemServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ShutdownResponse:
         """
-        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-        to boot at this address.
+        Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+        could reach the next guest that boots at this address.
         """
         return await self.execute_unary(
             request=request,
@@ -296,7 +300,8 @@ class SystemServiceClient(ConnectClient):
 
 class SystemServiceSync(Protocol):
     """
-    Tells about the backend and manages it. A capability in square brackets is needed for that part.
+    Describes and manages the backend. Where a comment names a capability in square brackets, that part needs
+    it.
     """
     def info(self, request: InfoRequest, ctx: RequestContext[InfoRequest, InfoResponse], /) -> InfoResponse:
         """
@@ -312,8 +317,9 @@ class SystemServiceSync(Protocol):
 
     def restored(self, request: RestoredRequest, ctx: RequestContext[RestoredRequest, RestoredResponse], /) -> RestoredResponse:
         """
-        To be called by whoever restores or clones a snapshot. In one step it renews the
-        instance id and applies the request; if any part is refused, none is applied. Executions go on.
+        Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+        id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+        running.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -326,8 +332,8 @@ class SystemServiceSync(Protocol):
 
     def shutdown(self, request: ShutdownRequest, ctx: RequestContext[ShutdownRequest, ShutdownResponse], /) -> ShutdownResponse:
         """
-        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-        to boot at this address.
+        Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+        could reach the next guest that boots at this address.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -408,7 +414,8 @@ class SystemServiceWSGIApplication(ConnectWSGIApplication):
 
 class SystemServiceClientSync(ConnectClientSync):
     """
-    Tells about the backend and manages it. A capability in square brackets is needed for that part.
+    Describes and manages the backend. Where a comment names a capability in square brackets, that part needs
+    it.
     """
     def __init__(
         self,
@@ -486,8 +493,9 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> RestoredResponse:
         """
-        To be called by whoever restores or clones a snapshot. In one step it renews the
-        instance id and applies the request; if any part is refused, none is applied. Executions go on.
+        Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+        id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+        running.
         """
         return self.execute_unary(
             request=request,
@@ -532,8 +540,8 @@ class SystemServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ShutdownResponse:
         """
-        Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-        to boot at this address.
+        Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+        could reach the next guest that boots at this address.
         """
         return self.execute_unary(
             request=request,

@@ -45,14 +45,15 @@ class TunnelService(Protocol):
     """
     def dial(self, request: AsyncIterator[DialRequest], ctx: RequestContext[DialRequest, DialResponse], /) -> AsyncIterator[DialResponse]:
         """
-        Carries one connection. The first request names where to. The first response is empty, and says
-        that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
-        ECONNREFUSED, and otherwise as in FileService.
+        Carries one connection. The first request says where to connect. The first response is empty, and says
+        that the connection has been made. If it cannot be made, the call fails with an `errno`. The code is
+        IO_FAILED for ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
-        Each ends with an `eof` message; closing the request side means nothing. The call ends without an
-        error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
-        and a call that breaks resets the connection. A tunnel is never resumed.
+        The only backpressure in each direction is the wire's flow control, so a caller must keep reading while
+        it writes. Each direction ends with an `eof` message, and closing the request side has no effect. The
+        call ends without an error once both directions have ended. If the connection breaks, the call is
+        IO_FAILED, with an errno such as ECONNRESET or EPIPE. If the call breaks, the backend resets the
+        connection. A tunnel is never resumed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -64,20 +65,21 @@ class TunnelService(Protocol):
 
     def listen(self, request: ListenRequest, ctx: RequestContext[ListenRequest, ListenResponse], /) -> AsyncIterator[ListenResponse]:
         """
-        Listens inside the guest, and announces each connection that arrives. The caller takes one with
-        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+        Listens inside the guest, and announces each connection that arrives. The caller takes a connection with
+        Dial's `accept`, and relays it wherever it likes: the guest cannot choose the destination.
 
-        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
-        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
-        ABORTED. A call with another id may take the address of a listener that has no call.
-        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
+        If the call breaks, the listener stays for `Limits.silence_ms`, and connections that arrive meanwhile
+        wait. A call with the same `id` resumes the listener, or creates it again, and ends any earlier call with
+        ABORTED. A call with another id may take over the address of a listener that has no call. An address that
+        is in use is IO_FAILED with EADDRINUSE. The call only ever ends with an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
-        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
+        Closes a listener at once, and removes its socket file. An unknown id is not an error. The listener's
+        call fails with INVALID_STATE, and so does a Listen with that id that comes soon afterwards. Connections
+        that were already taken stay open.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -189,14 +191,15 @@ class TunnelServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[DialResponse]:
         """
-        Carries one connection. The first request names where to. The first response is empty, and says
-        that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
-        ECONNREFUSED, and otherwise as in FileService.
+        Carries one connection. The first request says where to connect. The first response is empty, and says
+        that the connection has been made. If it cannot be made, the call fails with an `errno`. The code is
+        IO_FAILED for ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
-        Each ends with an `eof` message; closing the request side means nothing. The call ends without an
-        error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
-        and a call that breaks resets the connection. A tunnel is never resumed.
+        The only backpressure in each direction is the wire's flow control, so a caller must keep reading while
+        it writes. Each direction ends with an `eof` message, and closing the request side has no effect. The
+        call ends without an error once both directions have ended. If the connection breaks, the call is
+        IO_FAILED, with an errno such as ECONNRESET or EPIPE. If the call breaks, the backend resets the
+        connection. A tunnel is never resumed.
         """
         return self.execute_bidi_stream(
             request=request,
@@ -242,13 +245,13 @@ class TunnelServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> AsyncIterator[ListenResponse]:
         """
-        Listens inside the guest, and announces each connection that arrives. The caller takes one with
-        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+        Listens inside the guest, and announces each connection that arrives. The caller takes a connection with
+        Dial's `accept`, and relays it wherever it likes: the guest cannot choose the destination.
 
-        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
-        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
-        ABORTED. A call with another id may take the address of a listener that has no call.
-        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
+        If the call breaks, the listener stays for `Limits.silence_ms`, and connections that arrive meanwhile
+        wait. A call with the same `id` resumes the listener, or creates it again, and ends any earlier call with
+        ABORTED. A call with another id may take over the address of a listener that has no call. An address that
+        is in use is IO_FAILED with EADDRINUSE. The call only ever ends with an error.
         """
         return self.execute_server_stream(
             request=request,
@@ -271,8 +274,9 @@ class TunnelServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
-        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
+        Closes a listener at once, and removes its socket file. An unknown id is not an error. The listener's
+        call fails with INVALID_STATE, and so does a Listen with that id that comes soon afterwards. Connections
+        that were already taken stay open.
         """
         return await self.execute_unary(
             request=request,
@@ -298,14 +302,15 @@ class TunnelServiceSync(Protocol):
     """
     def dial(self, request: Iterator[DialRequest], ctx: RequestContext[DialRequest, DialResponse], /) -> Iterator[DialResponse]:
         """
-        Carries one connection. The first request names where to. The first response is empty, and says
-        that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
-        ECONNREFUSED, and otherwise as in FileService.
+        Carries one connection. The first request says where to connect. The first response is empty, and says
+        that the connection has been made. If it cannot be made, the call fails with an `errno`. The code is
+        IO_FAILED for ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
-        Each ends with an `eof` message; closing the request side means nothing. The call ends without an
-        error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
-        and a call that breaks resets the connection. A tunnel is never resumed.
+        The only backpressure in each direction is the wire's flow control, so a caller must keep reading while
+        it writes. Each direction ends with an `eof` message, and closing the request side has no effect. The
+        call ends without an error once both directions have ended. If the connection breaks, the call is
+        IO_FAILED, with an errno such as ECONNRESET or EPIPE. If the call breaks, the backend resets the
+        connection. A tunnel is never resumed.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -317,20 +322,21 @@ class TunnelServiceSync(Protocol):
 
     def listen(self, request: ListenRequest, ctx: RequestContext[ListenRequest, ListenResponse], /) -> Iterator[ListenResponse]:
         """
-        Listens inside the guest, and announces each connection that arrives. The caller takes one with
-        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+        Listens inside the guest, and announces each connection that arrives. The caller takes a connection with
+        Dial's `accept`, and relays it wherever it likes: the guest cannot choose the destination.
 
-        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
-        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
-        ABORTED. A call with another id may take the address of a listener that has no call.
-        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
+        If the call breaks, the listener stays for `Limits.silence_ms`, and connections that arrive meanwhile
+        wait. A call with the same `id` resumes the listener, or creates it again, and ends any earlier call with
+        ABORTED. A call with another id may take over the address of a listener that has no call. An address that
+        is in use is IO_FAILED with EADDRINUSE. The call only ever ends with an error.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def close_listener(self, request: CloseListenerRequest, ctx: RequestContext[CloseListenerRequest, CloseListenerResponse], /) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
-        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
+        Closes a listener at once, and removes its socket file. An unknown id is not an error. The listener's
+        call fails with INVALID_STATE, and so does a Listen with that id that comes soon afterwards. Connections
+        that were already taken stay open.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -440,14 +446,15 @@ class TunnelServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[DialResponse]:
         """
-        Carries one connection. The first request names where to. The first response is empty, and says
-        that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
-        ECONNREFUSED, and otherwise as in FileService.
+        Carries one connection. The first request says where to connect. The first response is empty, and says
+        that the connection has been made. If it cannot be made, the call fails with an `errno`. The code is
+        IO_FAILED for ECONNREFUSED, and otherwise as in FileService.
 
-        Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
-        Each ends with an `eof` message; closing the request side means nothing. The call ends without an
-        error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
-        and a call that breaks resets the connection. A tunnel is never resumed.
+        The only backpressure in each direction is the wire's flow control, so a caller must keep reading while
+        it writes. Each direction ends with an `eof` message, and closing the request side has no effect. The
+        call ends without an error once both directions have ended. If the connection breaks, the call is
+        IO_FAILED, with an errno such as ECONNRESET or EPIPE. If the call breaks, the backend resets the
+        connection. A tunnel is never resumed.
         """
         return self.execute_bidi_stream(
             request=request,
@@ -491,13 +498,13 @@ class TunnelServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> Iterator[ListenResponse]:
         """
-        Listens inside the guest, and announces each connection that arrives. The caller takes one with
-        Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+        Listens inside the guest, and announces each connection that arrives. The caller takes a connection with
+        Dial's `accept`, and relays it wherever it likes: the guest cannot choose the destination.
 
-        The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
-        A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
-        ABORTED. A call with another id may take the address of a listener that has no call.
-        An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
+        If the call breaks, the listener stays for `Limits.silence_ms`, and connections that arrive meanwhile
+        wait. A call with the same `id` resumes the listener, or creates it again, and ends any earlier call with
+        ABORTED. A call with another id may take over the address of a listener that has no call. An address that
+        is in use is IO_FAILED with EADDRINUSE. The call only ever ends with an error.
         """
         return self.execute_server_stream(
             request=request,
@@ -519,8 +526,9 @@ class TunnelServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> CloseListenerResponse:
         """
-        Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
-        and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
+        Closes a listener at once, and removes its socket file. An unknown id is not an error. The listener's
+        call fails with INVALID_STATE, and so does a Listen with that id that comes soon afterwards. Connections
+        that were already taken stay open.
         """
         return self.execute_unary(
             request=request,

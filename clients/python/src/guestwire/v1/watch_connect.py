@@ -36,24 +36,25 @@ _GZIP_COMPRESSION = GzipCompression()
 
 class WatchService(Protocol):
     """
-    [files.watch] Tells of changes to the guest's files, with unary calls alone. Paths, users and errors
-    are as in FileService.
+    [files.watch] Reports changes to the guest's files, using only unary calls. Paths, users and errors are as
+    in FileService.
 
-    A caller makes up an `id`, and calls Watch in a loop: first with no cursor, and from then on with
-    the cursor of the last answer. Every call carries the whole request. So a backend that no longer has
-    the watch, or the events after the cursor, makes the watch again and answers with an OVERFLOW event,
-    and the caller needs no other way to recover.
+    A caller generates an `id`, and calls Watch in a loop: first with no cursor, and from then on with the
+    cursor of the last answer. Every call carries the whole request. So if the backend no longer has the watch,
+    or the events after the cursor, it creates the watch again and answers with an OVERFLOW event. The caller
+    needs no other way to recover.
     """
     async def watch(self, request: WatchRequest, ctx: RequestContext[WatchRequest, WatchResponse], /) -> WatchResponse:
         """
-        Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-        the watch is in place, and every later change is then reported.
+        Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+        cursor, it answers as soon as the watch is in place, and every later change will be reported.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def unwatch(self, request: UnwatchRequest, ctx: RequestContext[UnwatchRequest, UnwatchResponse], /) -> UnwatchResponse:
         """
-        Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+        Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+        by itself.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -106,13 +107,13 @@ class WatchServiceASGIApplication(ConnectASGIApplication[WatchService]):
 
 class WatchServiceClient(ConnectClient):
     """
-    [files.watch] Tells of changes to the guest's files, with unary calls alone. Paths, users and errors
-    are as in FileService.
+    [files.watch] Reports changes to the guest's files, using only unary calls. Paths, users and errors are as
+    in FileService.
 
-    A caller makes up an `id`, and calls Watch in a loop: first with no cursor, and from then on with
-    the cursor of the last answer. Every call carries the whole request. So a backend that no longer has
-    the watch, or the events after the cursor, makes the watch again and answers with an OVERFLOW event,
-    and the caller needs no other way to recover.
+    A caller generates an `id`, and calls Watch in a loop: first with no cursor, and from then on with the
+    cursor of the last answer. Every call carries the whole request. So if the backend no longer has the watch,
+    or the events after the cursor, it creates the watch again and answers with an OVERFLOW event. The caller
+    needs no other way to recover.
     """
     def __init__(
         self,
@@ -146,8 +147,8 @@ class WatchServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> WatchResponse:
         """
-        Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-        the watch is in place, and every later change is then reported.
+        Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+        cursor, it answers as soon as the watch is in place, and every later change will be reported.
         """
         return await self.execute_unary(
             request=request,
@@ -170,7 +171,8 @@ class WatchServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> UnwatchResponse:
         """
-        Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+        Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+        by itself.
         """
         return await self.execute_unary(
             request=request,
@@ -187,24 +189,25 @@ class WatchServiceClient(ConnectClient):
 
 class WatchServiceSync(Protocol):
     """
-    [files.watch] Tells of changes to the guest's files, with unary calls alone. Paths, users and errors
-    are as in FileService.
+    [files.watch] Reports changes to the guest's files, using only unary calls. Paths, users and errors are as
+    in FileService.
 
-    A caller makes up an `id`, and calls Watch in a loop: first with no cursor, and from then on with
-    the cursor of the last answer. Every call carries the whole request. So a backend that no longer has
-    the watch, or the events after the cursor, makes the watch again and answers with an OVERFLOW event,
-    and the caller needs no other way to recover.
+    A caller generates an `id`, and calls Watch in a loop: first with no cursor, and from then on with the
+    cursor of the last answer. Every call carries the whole request. So if the backend no longer has the watch,
+    or the events after the cursor, it creates the watch again and answers with an OVERFLOW event. The caller
+    needs no other way to recover.
     """
     def watch(self, request: WatchRequest, ctx: RequestContext[WatchRequest, WatchResponse], /) -> WatchResponse:
         """
-        Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-        the watch is in place, and every later change is then reported.
+        Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+        cursor, it answers as soon as the watch is in place, and every later change will be reported.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def unwatch(self, request: UnwatchRequest, ctx: RequestContext[UnwatchRequest, UnwatchResponse], /) -> UnwatchResponse:
         """
-        Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+        Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+        by itself.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -255,13 +258,13 @@ class WatchServiceWSGIApplication(ConnectWSGIApplication):
 
 class WatchServiceClientSync(ConnectClientSync):
     """
-    [files.watch] Tells of changes to the guest's files, with unary calls alone. Paths, users and errors
-    are as in FileService.
+    [files.watch] Reports changes to the guest's files, using only unary calls. Paths, users and errors are as
+    in FileService.
 
-    A caller makes up an `id`, and calls Watch in a loop: first with no cursor, and from then on with
-    the cursor of the last answer. Every call carries the whole request. So a backend that no longer has
-    the watch, or the events after the cursor, makes the watch again and answers with an OVERFLOW event,
-    and the caller needs no other way to recover.
+    A caller generates an `id`, and calls Watch in a loop: first with no cursor, and from then on with the
+    cursor of the last answer. Every call carries the whole request. So if the backend no longer has the watch,
+    or the events after the cursor, it creates the watch again and answers with an OVERFLOW event. The caller
+    needs no other way to recover.
     """
     def __init__(
         self,
@@ -295,8 +298,8 @@ class WatchServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> WatchResponse:
         """
-        Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-        the watch is in place, and every later change is then reported.
+        Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+        cursor, it answers as soon as the watch is in place, and every later change will be reported.
         """
         return self.execute_unary(
             request=request,
@@ -318,7 +321,8 @@ class WatchServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> UnwatchResponse:
         """
-        Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+        Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+        by itself.
         """
         return self.execute_unary(
             request=request,

@@ -74,42 +74,46 @@ type FileServiceClient interface {
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
 	// Returns a directory's entries without "." and "..", in the order of their names' bytes.
 	ListDirectory(context.Context, *v1.ListDirectoryRequest) (*v1.ListDirectoryResponse, error)
-	// Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-	// `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-	// short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+	// Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+	// `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+	// settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+	// opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+	// change. The file may grow.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Read(context.Context, *v1.ReadRequest) (*v1.ReadResponse, error)
-	// As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-	// The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-	// whole when the call ends without an error.
+	// Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+	// affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+	// `data`. The range is complete when the call ends without an error.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	ReadStream(context.Context, *v1.ReadRequest) (*connect.ServerStreamForClient[v1.ReadResponse], error)
-	// Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+	// Creates or replaces a regular file atomically. The content may come in one call or in several: see
+	// WriteRequest.
 	Write(context.Context, *v1.WriteRequest) (*v1.WriteResponse, error)
-	// Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-	// nothing to one whose last piece has come.
+	// Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+	// effect once the last piece has arrived.
 	AbortWrite(context.Context, *v1.AbortWriteRequest) (*v1.AbortWriteResponse, error)
 	// Creates a directory.
 	MakeDirectory(context.Context, *v1.MakeDirectoryRequest) (*v1.MakeDirectoryResponse, error)
-	// Creates a symbolic link, replacing in one step anything there but a directory.
+	// Creates a symbolic link. It atomically replaces anything at the path except a directory.
 	MakeSymlink(context.Context, *v1.MakeSymlinkRequest) (*v1.MakeSymlinkResponse, error)
 	// Changes a file's mode and time. It follows a symbolic link.
 	SetAttributes(context.Context, *v1.SetAttributesRequest) (*v1.SetAttributesResponse, error)
-	// Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-	// step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+	// Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+	// atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	// Removes a file, a link or a directory. It never follows a link at the end of the path.
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
-	// Carries out many small calls in one, for copying trees. Nothing else needs it.
+	// Carries out many small calls in one request. It exists only to make copying a tree faster.
 	Batch(context.Context, *v1.BatchRequest) (*v1.BatchResponse, error)
-	// Returns what lies under a directory and matches, a page at a time. It follows no link there.
+	// Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+	// directory.
 	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
 	// Returns the absolute path with every link, "." and ".." resolved. The file must exist.
 	RealPath(context.Context, *v1.RealPathRequest) (*v1.RealPathResponse, error)
-	// Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+	// Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+	// a Write.
 	Edit(context.Context, *v1.EditRequest) (*v1.EditResponse, error)
 }
 
@@ -378,42 +382,46 @@ type FileServiceHandler interface {
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
 	// Returns a directory's entries without "." and "..", in the order of their names' bytes.
 	ListDirectory(context.Context, *v1.ListDirectoryRequest) (*v1.ListDirectoryResponse, error)
-	// Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-	// `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-	// A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-	// short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+	// Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+	// `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+	// settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+	// opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+	// change. The file may grow.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Read(context.Context, *v1.ReadRequest) (*v1.ReadResponse, error)
-	// As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-	// The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-	// whole when the call ends without an error.
+	// Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+	// affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+	// `data`. The range is complete when the call ends without an error.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	ReadStream(context.Context, *v1.ReadRequest, *connect.ServerStream[v1.ReadResponse]) error
-	// Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+	// Creates or replaces a regular file atomically. The content may come in one call or in several: see
+	// WriteRequest.
 	Write(context.Context, *v1.WriteRequest) (*v1.WriteResponse, error)
-	// Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-	// nothing to one whose last piece has come.
+	// Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+	// effect once the last piece has arrived.
 	AbortWrite(context.Context, *v1.AbortWriteRequest) (*v1.AbortWriteResponse, error)
 	// Creates a directory.
 	MakeDirectory(context.Context, *v1.MakeDirectoryRequest) (*v1.MakeDirectoryResponse, error)
-	// Creates a symbolic link, replacing in one step anything there but a directory.
+	// Creates a symbolic link. It atomically replaces anything at the path except a directory.
 	MakeSymlink(context.Context, *v1.MakeSymlinkRequest) (*v1.MakeSymlinkResponse, error)
 	// Changes a file's mode and time. It follows a symbolic link.
 	SetAttributes(context.Context, *v1.SetAttributesRequest) (*v1.SetAttributesResponse, error)
-	// Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-	// step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+	// Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+	// atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	// Removes a file, a link or a directory. It never follows a link at the end of the path.
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
-	// Carries out many small calls in one, for copying trees. Nothing else needs it.
+	// Carries out many small calls in one request. It exists only to make copying a tree faster.
 	Batch(context.Context, *v1.BatchRequest) (*v1.BatchResponse, error)
-	// Returns what lies under a directory and matches, a page at a time. It follows no link there.
+	// Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+	// directory.
 	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
 	// Returns the absolute path with every link, "." and ".." resolved. The file must exist.
 	RealPath(context.Context, *v1.RealPathRequest) (*v1.RealPathResponse, error)
-	// Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+	// Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+	// a Write.
 	Edit(context.Context, *v1.EditRequest) (*v1.EditResponse, error)
 }
 

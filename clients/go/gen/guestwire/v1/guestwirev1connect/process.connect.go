@@ -75,51 +75,62 @@ const (
 
 // ProcessServiceClient is a client for the guestwire.v1.ProcessService service.
 type ProcessServiceClient interface {
-	// Runs a program to its end. Once the program has started the answer is a result, whatever the
-	// status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+	// Runs a program to its end. Once the program has started, the answer is a result and not an error,
+	// whatever the status. A repeat with the same id joins the first call. A backend with the capability
+	// `oneshot` also serves it.
 	Exec(context.Context, *v1.ExecRequest) (*v1.ExecResponse, error)
 	// Starts a program and answers as soon as it has started.
 	Spawn(context.Context, *v1.SpawnRequest) (*v1.SpawnResponse, error)
-	// Sends the events of an execution from a cursor, or of one that this call starts.
+	// Sends an execution's events, beginning at a cursor. The call can also start the execution.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Stream(context.Context, *v1.StreamRequest) (*connect.ServerStreamForClient[v1.Event], error)
-	// Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-	// Closing the request side means nothing. The call ends after the `end` event, so the last
-	// acknowledgement goes by Ack.
+	// Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+	// call. Closing the request side has no effect. The call ends after the `end` event, so the last
+	// acknowledgement must be sent with a separate Ack call.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Attach(context.Context) (*connect.BidiStreamForClientSimple[v1.AttachRequest, v1.Event], error)
-	// Returns output from a cursor, waiting a while for some.
+	// Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
 	ReadOutput(context.Context, *v1.ReadOutputRequest) (*v1.ReadOutputResponse, error)
-	// Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+	// Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+	// open input.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
 	// Acknowledges output, which makes room in the window, and may give up ownership.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
-	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+	// Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+	// terminal has closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
-	// Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+	// Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+	// It is INVALID_STATE if the execution has no terminal.
 	GetScreen(context.Context, *v1.GetScreenRequest) (*v1.GetScreenResponse, error)
-	// Sends a signal. Any caller may. During STARTING it waits for the start.
+	// Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+	// start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
-	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-	// final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-	// KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-	// gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+	// Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+	// may do so.
+	//
+	// If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+	// ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+	// waiting for a filter on its output.
+	//
+	// An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+	// runs.
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
 	// Returns records, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
-	// Returns the record once its status is final, or as it is when the wait is over.
+	// Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+	// then.
 	Wait(context.Context, *v1.WaitRequest) (*v1.WaitResponse, error)
 	// Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
 	WaitUntilReady(context.Context, *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error)
-	// Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-	// or has survivors. Releasing it again succeeds.
+	// Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+	// active or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
-	// Says that the endings of these executions have arrived, so that the backend need not
-	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+	// Tells the backend that the caller has received the endings of these executions, so that it need not keep
+	// them for a retry. Unknown ids and active executions are ignored.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
 
@@ -412,51 +423,62 @@ func (c *processServiceClient) Confirm(ctx context.Context, req *v1.ConfirmReque
 
 // ProcessServiceHandler is an implementation of the guestwire.v1.ProcessService service.
 type ProcessServiceHandler interface {
-	// Runs a program to its end. Once the program has started the answer is a result, whatever the
-	// status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+	// Runs a program to its end. Once the program has started, the answer is a result and not an error,
+	// whatever the status. A repeat with the same id joins the first call. A backend with the capability
+	// `oneshot` also serves it.
 	Exec(context.Context, *v1.ExecRequest) (*v1.ExecResponse, error)
 	// Starts a program and answers as soon as it has started.
 	Spawn(context.Context, *v1.SpawnRequest) (*v1.SpawnResponse, error)
-	// Sends the events of an execution from a cursor, or of one that this call starts.
+	// Sends an execution's events, beginning at a cursor. The call can also start the execution.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Stream(context.Context, *v1.StreamRequest, *connect.ServerStream[v1.Event]) error
-	// Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-	// Closing the request side means nothing. The call ends after the `end` event, so the last
-	// acknowledgement goes by Ack.
+	// Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+	// call. Closing the request side has no effect. The call ends after the `end` event, so the last
+	// acknowledgement must be sent with a separate Ack call.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	Attach(context.Context, *connect.BidiStream[v1.AttachRequest, v1.Event]) error
-	// Returns output from a cursor, waiting a while for some.
+	// Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
 	ReadOutput(context.Context, *v1.ReadOutputRequest) (*v1.ReadOutputResponse, error)
-	// Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+	// Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+	// open input.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
 	// Acknowledges output, which makes room in the window, and may give up ownership.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
-	// Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+	// Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+	// terminal has closed.
 	Resize(context.Context, *v1.ResizeRequest) (*v1.ResizeResponse, error)
-	// Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+	// Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+	// It is INVALID_STATE if the execution has no terminal.
 	GetScreen(context.Context, *v1.GetScreenRequest) (*v1.GetScreenResponse, error)
-	// Sends a signal. Any caller may. During STARTING it waits for the start.
+	// Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+	// start.
 	Signal(context.Context, *v1.SignalRequest) (*v1.SignalResponse, error)
-	// Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-	// final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-	// KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-	// gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+	// Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+	// may do so.
+	//
+	// If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+	// ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+	// waiting for a filter on its output.
+	//
+	// An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+	// runs.
 	Cancel(context.Context, *v1.CancelRequest) (*v1.CancelResponse, error)
 	// Returns the record.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
 	// Returns records, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
-	// Returns the record once its status is final, or as it is when the wait is over.
+	// Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+	// then.
 	Wait(context.Context, *v1.WaitRequest) (*v1.WaitResponse, error)
 	// Waits until a program listens on a port or has printed a line, or until it is clear that it never will.
 	WaitUntilReady(context.Context, *v1.WaitUntilReadyRequest) (*v1.WaitUntilReadyResponse, error)
-	// Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-	// or has survivors. Releasing it again succeeds.
+	// Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+	// active or has survivors. Releasing it again succeeds.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
-	// Says that the endings of these executions have arrived, so that the backend need not
-	// keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+	// Tells the backend that the caller has received the endings of these executions, so that it need not keep
+	// them for a retry. Unknown ids and active executions are ignored.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
 }
 

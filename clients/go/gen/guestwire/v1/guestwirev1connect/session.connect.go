@@ -46,12 +46,12 @@ const (
 
 // SessionServiceClient is a client for the guestwire.v1.SessionService service.
 type SessionServiceClient interface {
-	// Creates a session, or answers with the one that has this name. If that one has another `user` or
-	// `shell` than the request names, the call is ALREADY_EXISTS.
+	// Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+	// than the request names, the call is ALREADY_EXISTS.
 	OpenSession(context.Context, *v1.OpenSessionRequest) (*v1.OpenSessionResponse, error)
 	// Returns every session, oldest first.
 	ListSessions(context.Context, *v1.ListSessionsRequest) (*v1.ListSessionsResponse, error)
-	// Forgets a session. Its lines that are running go on. An unknown name is no error.
+	// Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
 	CloseSession(context.Context, *v1.CloseSessionRequest) (*v1.CloseSessionResponse, error)
 }
 
@@ -124,12 +124,12 @@ func (c *sessionServiceClient) CloseSession(ctx context.Context, req *v1.CloseSe
 
 // SessionServiceHandler is an implementation of the guestwire.v1.SessionService service.
 type SessionServiceHandler interface {
-	// Creates a session, or answers with the one that has this name. If that one has another `user` or
-	// `shell` than the request names, the call is ALREADY_EXISTS.
+	// Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+	// than the request names, the call is ALREADY_EXISTS.
 	OpenSession(context.Context, *v1.OpenSessionRequest) (*v1.OpenSessionResponse, error)
 	// Returns every session, oldest first.
 	ListSessions(context.Context, *v1.ListSessionsRequest) (*v1.ListSessionsResponse, error)
-	// Forgets a session. Its lines that are running go on. An unknown name is no error.
+	// Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
 	CloseSession(context.Context, *v1.CloseSessionRequest) (*v1.CloseSessionResponse, error)
 }
 

@@ -52,14 +52,15 @@ type SystemServiceClient interface {
 	Info(context.Context, *v1.InfoRequest) (*v1.InfoResponse, error)
 	// Says how the guest and the backend are doing, in one read.
 	Stats(context.Context, *v1.StatsRequest) (*v1.StatsResponse, error)
-	// To be called by whoever restores or clones a snapshot. In one step it renews the
-	// instance id and applies the request; if any part is refused, none is applied. Executions go on.
+	// Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+	// id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+	// running.
 	Restored(context.Context, *v1.RestoredRequest) (*v1.RestoredResponse, error)
 	// Changes what new executions start with. With a state directory, the change survives
 	// a restart of the backend but not of the guest.
 	SetDefaults(context.Context, *v1.SetDefaultsRequest) (*v1.SetDefaultsResponse, error)
-	// Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-	// to boot at this address.
+	// Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+	// could reach the next guest that boots at this address.
 	Shutdown(context.Context, *v1.ShutdownRequest) (*v1.ShutdownResponse, error)
 }
 
@@ -169,14 +170,15 @@ type SystemServiceHandler interface {
 	Info(context.Context, *v1.InfoRequest) (*v1.InfoResponse, error)
 	// Says how the guest and the backend are doing, in one read.
 	Stats(context.Context, *v1.StatsRequest) (*v1.StatsResponse, error)
-	// To be called by whoever restores or clones a snapshot. In one step it renews the
-	// instance id and applies the request; if any part is refused, none is applied. Executions go on.
+	// Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+	// id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+	// running.
 	Restored(context.Context, *v1.RestoredRequest) (*v1.RestoredResponse, error)
 	// Changes what new executions start with. With a state directory, the change survives
 	// a restart of the backend but not of the guest.
 	SetDefaults(context.Context, *v1.SetDefaultsRequest) (*v1.SetDefaultsResponse, error)
-	// Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-	// to boot at this address.
+	// Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+	// could reach the next guest that boots at this address.
 	Shutdown(context.Context, *v1.ShutdownRequest) (*v1.ShutdownResponse, error)
 }
 

@@ -41,10 +41,11 @@ const (
 
 // WatchServiceClient is a client for the guestwire.v1.WatchService service.
 type WatchServiceClient interface {
-	// Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-	// the watch is in place, and every later change is then reported.
+	// Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+	// cursor, it answers as soon as the watch is in place, and every later change will be reported.
 	Watch(context.Context, *v1.WatchRequest) (*v1.WatchResponse, error)
-	// Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+	// Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+	// by itself.
 	Unwatch(context.Context, *v1.UnwatchRequest) (*v1.UnwatchResponse, error)
 }
 
@@ -100,10 +101,11 @@ func (c *watchServiceClient) Unwatch(ctx context.Context, req *v1.UnwatchRequest
 
 // WatchServiceHandler is an implementation of the guestwire.v1.WatchService service.
 type WatchServiceHandler interface {
-	// Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-	// the watch is in place, and every later change is then reported.
+	// Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+	// cursor, it answers as soon as the watch is in place, and every later change will be reported.
 	Watch(context.Context, *v1.WatchRequest) (*v1.WatchResponse, error)
-	// Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+	// Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+	// by itself.
 	Unwatch(context.Context, *v1.UnwatchRequest) (*v1.UnwatchResponse, error)
 }
 

@@ -77,7 +77,7 @@ export type ErrorDetail = Message<"guestwire.v1.ErrorDetail"> & {
   errno: string;
 
   /**
-   * The file or directory that `errno` is about.
+   * The file or directory on which the failed system call was made.
    *
    * @generated from field: string path = 9;
    */
@@ -99,7 +99,7 @@ export const ErrorDetailSchema: GenMessage<ErrorDetail> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_errors, 0);
 
 /**
- * Each value's comment begins with the RPC status that it travels under.
+ * The kinds of error. Each value's comment begins with the RPC status that such an error has.
  *
  * @generated from enum guestwire.v1.ErrorCode
  */
@@ -155,7 +155,8 @@ export enum ErrorCode {
   TIMED_OUT = 6,
 
   /**
-   * aborted: cancelled before it started, or a stream replaced by its own owner's newer one.
+   * aborted: the execution was cancelled before it started, or the owner has replaced this stream by a newer
+   * one.
    *
    * @generated from enum value: ERROR_CODE_ABORTED = 7;
    */
@@ -190,7 +191,7 @@ export enum ErrorCode {
   ALREADY_ATTACHED = 11,
 
   /**
-   * not_found: the id was used, and its record or result is gone.
+   * not_found: the id was used, but its record or result is no longer kept.
    *
    * @generated from enum value: ERROR_CODE_EXPIRED = 12;
    */

@@ -51,7 +51,7 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   exit?: Exit | undefined;
 
   /**
-   * The first reason for a stop.
+   * Why the execution was stopped. If there were several reasons, this is the first.
    *
    * @generated from field: guestwire.v1.StopCause cause = 5;
    */
@@ -65,8 +65,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   pid?: number | undefined;
 
   /**
-   * The program that was asked for. This and the next three fields have their defaults filled in, and
-   * bytes that are not UTF-8 show in them as U+FFFD.
+   * The program that the start asked for. This and the next three fields show the values after defaults were
+   * applied. Bytes that are not UTF-8 appear in them as U+FFFD.
    *
    * @generated from field: string command = 7;
    */
@@ -87,7 +87,8 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   cwd: string;
 
   /**
-   * The user that was asked for, or the default one. Empty for the backend's own.
+   * The user that the start asked for, or else the default user. It is empty if the program ran as the
+   * backend's own user.
    *
    * @generated from field: string user = 10;
    */
@@ -108,7 +109,7 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   labels: { [key: string]: string };
 
   /**
-   * The present size, if the execution has a terminal.
+   * The terminal's current size, if the execution has a terminal.
    *
    * @generated from field: guestwire.v1.TerminalSize terminal = 13;
    */
@@ -122,30 +123,31 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   createdAt?: Timestamp | undefined;
 
   /**
-   * Set with the final status.
+   * When the status became final. It is absent until then.
    *
    * @generated from field: google.protobuf.Timestamp finished_at = 15;
    */
   finishedAt?: Timestamp | undefined;
 
   /**
-   * Set with `exit`.
+   * The time and memory that the execution used. It is set together with `exit`.
    *
    * @generated from field: guestwire.v1.Usage usage = 16;
    */
   usage?: Usage | undefined;
 
   /**
-   * The cursor at the end of the log: all output so far, kept or not. With status INTERRUPTED there
-   * may have been more. An Exec's answer and an `end` event count only as far as they reach, though
-   * children that were left running may have added more since.
+   * The size of all output so far, whether it is still kept or not. This is also the cursor at the end of the
+   * log. If the status is INTERRUPTED, the program may have printed more. In an Exec's answer or an `end`
+   * event, it counts only the output up to that answer or event, although children that were left running may
+   * have printed more since.
    *
    * @generated from field: uint64 output_bytes = 17;
    */
   outputBytes: bigint;
 
   /**
-   * The log from this cursor to its end is readable.
+   * The cursor of the oldest output that is still kept. The log can be read from here to its end.
    *
    * @generated from field: uint64 retained_from = 18;
    */
@@ -159,35 +161,38 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   acknowledged: bigint;
 
   /**
-   * The end of the log when the exit was published: all that the program wrote lies before it.
+   * The cursor at the end of the log when the exit was reported. All that the program itself wrote lies
+   * before it.
    *
    * @generated from field: optional uint64 exit_cursor = 20;
    */
   exitCursor?: bigint | undefined;
 
   /**
-   * Some output was dropped that no owner had acknowledged, or may have been, or a reader was sent a gap.
+   * Output was lost, or may have been: the backend dropped bytes that no owner had acknowledged, or sent a
+   * reader a gap.
    *
    * @generated from field: bool truncated = 21;
    */
   truncated: boolean;
 
   /**
-   * Output was ended while another process still held it open.
+   * The backend ended the output while another process, such as a daemon, still held the pipe open.
    *
    * @generated from field: bool output_left_open = 22;
    */
   outputLeftOpen: boolean;
 
   /**
-   * It has an owner, connected or not, and so is lossless.
+   * The execution has an owner, whether that is connected now or not, so no output is dropped unread.
    *
    * @generated from field: bool attached = 23;
    */
   attached: boolean;
 
   /**
-   * Grows by one at every change of owner, detaching included. An attached start has 1.
+   * Counts the changes of owner. It is 1 for an execution that starts with an owner, and grows by one at each
+   * change, including a detach.
    *
    * @generated from field: uint32 owner_epoch = 24;
    */
@@ -201,21 +206,21 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   input?: InputState | undefined;
 
   /**
-   * The processes that a stop signalled and that are gone, the program included; 1,024 at most.
+   * The processes that a stop signalled and that have ended, including the program. It lists at most 1,024.
    *
    * @generated from field: repeated guestwire.v1.ProcessInfo killed = 26;
    */
   killed: ProcessInfo[];
 
   /**
-   * The processes that still lived 5 s after a stop's SIGKILL.
+   * The processes that were still alive 5 s after a stop sent them SIGKILL.
    *
    * @generated from field: repeated guestwire.v1.ProcessInfo survivors = 27;
    */
   survivors: ProcessInfo[];
 
   /**
-   * The program has ended and processes that it started may live on. Cancel reaches them.
+   * The program has ended, but processes that it started may still be running. Cancel stops them.
    *
    * @generated from field: bool has_survivors = 28;
    */
@@ -229,15 +234,16 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   failure?: StartFailure | undefined;
 
   /**
-   * `args` or `env_names` was too long for a record, and shows only its beginning.
+   * `args` or `env_names` was too long for a record, so only its beginning is shown.
    *
    * @generated from field: bool shortened = 30;
    */
   shortened: boolean;
 
   /**
-   * Output was ended while a filter on it, or a child that may be one, still ran. What that had not
-   * yet printed reaches the log only later, as history.
+   * The backend ended the output while a filter, or a child that may be one, was still running. A filter is a
+   * child that processes the program's output, as `tee` does in `exec > >(tee log)`. Whatever it prints
+   * afterwards is added to the log as history, which only observers can read.
    *
    * @generated from field: bool filter_left_running = 31;
    */
@@ -258,9 +264,9 @@ export type Execution = Message<"guestwire.v1.Execution"> & {
   session: string;
 
   /**
-   * The status is EXITED and the exit is code 0. Test this, and not `exit.code`, which generated getters
-   * read as 0 after a signal, and which may really be 0 after a timeout. A backend of revision 2 or
-   * earlier never sets it.
+   * True if the status is EXITED and the exit code is 0. Test this instead of `exit.code`: generated getters
+   * return 0 for that after a signal, and it may really be 0 after a timeout. A backend of revision 2 or
+   * earlier never sets this field.
    *
    * @generated from field: bool succeeded = 34;
    */
@@ -275,13 +281,14 @@ export const ExecutionSchema: GenMessage<Execution> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 0);
 
 /**
- * How the program ended, as the kernel told it. Never -1, never 128+n, never a guess.
+ * How the program ended, exactly as the kernel reported it. A backend never guesses, and never reports a
+ * signal as the code -1 or 128+n.
  *
  * @generated from message guestwire.v1.Exit
  */
 export type Exit = Message<"guestwire.v1.Exit"> & {
   /**
-   * Look at which one is set before you read it.
+   * Check which of the two is set before you read it.
    *
    * @generated from oneof guestwire.v1.Exit.kind
    */
@@ -354,15 +361,15 @@ export const ExitSignalSchema: GenMessage<ExitSignal> = /*@__PURE__*/
  */
 export type Usage = Message<"guestwire.v1.Usage"> & {
   /**
-   * From start to exit, on a monotonic clock.
+   * The time from the start to the exit, on a monotonic clock.
    *
    * @generated from field: double wall_ms = 1;
    */
   wallMs: number;
 
   /**
-   * CPU time in user mode. It is that of the whole tree where the tree is a cgroup, and otherwise that
-   * of the program and the children that it waited for.
+   * CPU time in user mode. If the backend tracks trees by cgroup, it covers the whole tree. Otherwise it
+   * covers the program and the children that it waited for.
    *
    * @generated from field: double user_cpu_ms = 2;
    */
@@ -376,7 +383,7 @@ export type Usage = Message<"guestwire.v1.Usage"> & {
   systemCpuMs: number;
 
   /**
-   * Set only where a cgroup measures it.
+   * The most memory that the tree used at once. It is set only if a cgroup measures it.
    *
    * @generated from field: optional uint64 peak_memory_bytes = 4;
    */
@@ -475,7 +482,7 @@ export const TerminalSizeSchema: GenMessage<TerminalSize> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 6);
 
 /**
- * How far an execution's input has got.
+ * The state of an execution's input.
  *
  * @generated from message guestwire.v1.InputState
  */
@@ -488,15 +495,16 @@ export type InputState = Message<"guestwire.v1.InputState"> & {
   offset: bigint;
 
   /**
-   * Input up to this offset is accepted without waiting. It never shrinks, and stays at least
-   * 256 KiB ahead of what has been handed to the program.
+   * The backend accepts input up to this offset without making the caller wait. The distance from `offset` to
+   * here is the input's credit. The limit never shrinks, and stays at least 256 KiB ahead of the bytes that
+   * have been handed to the program.
    *
    * @generated from field: uint64 limit = 2;
    */
   limit: bigint;
 
   /**
-   * The end of input was accepted.
+   * The caller has ended the input with `eof`, and the backend has accepted that.
    *
    * @generated from field: bool ended = 3;
    */
@@ -518,9 +526,9 @@ export const InputStateSchema: GenMessage<InputState> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 7);
 
 /**
- * One message of a stream. `record` comes first and at once, `end` comes last, and `output`, `gap`
- * and `exit` come in cursor order. A stream that closes without `end` says nothing about the
- * execution: resume it. Readers ignore kinds that they do not know.
+ * One message of a stream. The first is `record`, which is sent at once, and the last is `end`. Between them,
+ * `output`, `gap` and `exit` come in the order of their cursors. If a stream closes without `end`, that says
+ * nothing about the execution, and the reader should resume it. Readers ignore kinds that they do not know.
  *
  * @generated from message guestwire.v1.Event
  */
@@ -556,7 +564,8 @@ export type Event = Message<"guestwire.v1.Event"> & {
     case: "gap";
   } | {
     /**
-     * Sent once on every stream, also on one that starts past its cursor, if there is an exit.
+     * The program has ended. If the execution has an exit, every stream gets this exactly once, even a stream
+     * that begins after the exit's cursor.
      *
      * @generated from field: guestwire.v1.ExitEvent exit = 4;
      */
@@ -580,7 +589,7 @@ export type Event = Message<"guestwire.v1.Event"> & {
     case: "end";
   } | {
     /**
-     * Sent as the input's credit is renewed, and when input ends or closes.
+     * The input's new state. It is sent when the input's `limit` grows, and when the input ends or closes.
      *
      * @generated from field: guestwire.v1.InputState input = 7;
      */
@@ -597,14 +606,14 @@ export const EventSchema: GenMessage<Event> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 8);
 
 /**
- * A piece of the log. Its bounds mean nothing: they need not match the program's writes, and may
- * fall inside a character.
+ * A piece of the log. The boundaries between pieces mean nothing: they need not match the program's writes,
+ * and may fall inside a UTF-8 character.
  *
  * @generated from message guestwire.v1.Output
  */
 export type Output = Message<"guestwire.v1.Output"> & {
   /**
-   * Where the program wrote these bytes.
+   * The stream to which the program wrote these bytes.
    *
    * @generated from field: guestwire.v1.OutputStream stream = 1;
    */
@@ -618,7 +627,7 @@ export type Output = Message<"guestwire.v1.Output"> & {
   cursor: bigint;
 
   /**
-   * From 1 byte to 1 MiB.
+   * The bytes: at least 1, and at most 1 MiB.
    *
    * @generated from field: bytes data = 3;
    */
@@ -653,8 +662,8 @@ export type Gap = Message<"guestwire.v1.Gap"> & {
   cursor: bigint;
 
   /**
-   * The backend died while the program ran, so more than `bytes` may be missing. Only then can
-   * `bytes` be 0.
+   * The backend died while the program was running, so more than `bytes` may be missing. `bytes` can be 0
+   * only in this case.
    *
    * @generated from field: bool size_unknown = 3;
    */
@@ -712,11 +721,11 @@ export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_execution, 12);
 
 /**
- * Where an execution is in its life. It is active until its program has ended, its log is complete
- * (read or not) and any stop is over. Every other status is final.
+ * The state of an execution. It is active until its program has ended, all of its output is in the log (read
+ * or not), and any stop is over. Every other status is final.
  *
- * A caller that meets a value which it does not know takes the status for final if the record has
- * `finished_at`, and never for a success.
+ * If a caller meets a value that it does not know, it treats the status as final if the record has
+ * `finished_at`, and never as a success.
  *
  * @generated from enum guestwire.v1.Status
  */
@@ -750,35 +759,37 @@ export enum Status {
   CANCELLING = 3,
 
   /**
-   * Ended by itself, by a Signal call, by a hang-up or for lack of memory.
+   * The program ended by itself, or through a Signal call, a hang-up or a lack of memory.
    *
    * @generated from enum value: STATUS_EXITED = 4;
    */
   EXITED = 4,
 
   /**
-   * Stopped at its deadline or at the backend's expiry, whatever its exit.
+   * The backend stopped it at its deadline or at the backend's expiry. This holds even if the program then
+   * exited with code 0.
    *
    * @generated from enum value: STATUS_TIMED_OUT = 5;
    */
   TIMED_OUT = 5,
 
   /**
-   * Stopped by Cancel, the output limit, abandonment or shutdown, whatever its exit.
+   * The backend stopped it because of a Cancel, the output limit, an absent owner or a shutdown. This holds
+   * even if the program then exited with code 0.
    *
    * @generated from enum value: STATUS_CANCELLED = 6;
    */
   CANCELLED = 6,
 
   /**
-   * Never started. Has no exit.
+   * The program could not be started. The record has no exit.
    *
    * @generated from enum value: STATUS_FAILED = 7;
    */
   FAILED = 7,
 
   /**
-   * Was active when the backend died. Has no exit.
+   * The execution was active when the backend died. The record has no exit.
    *
    * @generated from enum value: STATUS_INTERRUPTED = 8;
    */
@@ -874,7 +885,8 @@ export enum OutputStream {
   UNSPECIFIED = 0,
 
   /**
-   * Also a terminal's output, and both streams under `merge_stderr`.
+   * The program's stdout. A terminal's output is reported as stdout too, and so is stderr under
+   * `merge_stderr`.
    *
    * @generated from enum value: OUTPUT_STREAM_STDOUT = 1;
    */

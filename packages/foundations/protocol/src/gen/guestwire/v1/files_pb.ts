@@ -45,7 +45,8 @@ export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
   type: FileType;
 
   /**
-   * As the kernel reports it, which for a file in /proc or /sys says nothing of its content.
+   * The size in bytes, as the kernel reports it. For a file in /proc or /sys, this is not the length of its
+   * content.
    *
    * @generated from field: uint64 size = 4;
    */
@@ -80,7 +81,7 @@ export type FileInfo = Message<"guestwire.v1.FileInfo"> & {
   modifiedAt?: Timestamp | undefined;
 
   /**
-   * What a symbolic link holds, if that can be read. Bytes that are not UTF-8 show as U+FFFD.
+   * The target of a symbolic link, if it can be read. Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string link_target = 9;
    */
@@ -115,28 +116,28 @@ export const FileInfoSchema: GenMessage<FileInfo> = /*@__PURE__*/
  */
 export type StatRequest = Message<"guestwire.v1.StatRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Describes a symbolic link itself, and not what it leads to.
+   * If the path is a symbolic link, describes the link itself instead of its target.
    *
    * @generated from field: bool no_follow = 4;
    */
@@ -171,14 +172,15 @@ export type StatResponse = Message<"guestwire.v1.StatResponse"> & {
   file?: FileInfo | undefined;
 
   /**
-   * The HOME that the user's commands get, for a caller that gives "~" its usual meaning.
+   * The value of HOME that this user's commands get, so that a caller can expand "~". It is set only for
+   * `with_home`.
    *
    * @generated from field: string home = 2;
    */
   home: string;
 
   /**
-   * [files.edit] Of a regular file: what a Read would give as `version`.
+   * [files.edit] For a regular file, the same `version` as a Read would return.
    *
    * @generated from field: string version = 3;
    */
@@ -199,35 +201,36 @@ export const StatResponseSchema: GenMessage<StatResponse> = /*@__PURE__*/
  */
 export type ListDirectoryRequest = Message<"guestwire.v1.ListDirectoryRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter.
+   * The most entries to return. Default 1,000. A value over 10,000 counts as 10,000. A page may be shorter.
    *
    * @generated from field: uint32 page_size = 4;
    */
   pageSize: number;
 
   /**
-   * From the page before. An entry that exists throughout is returned exactly once.
+   * The previous page's `next_page_token`. An entry that exists from the first page to the last is returned
+   * exactly once.
    *
    * @generated from field: string page_token = 5;
    */
@@ -248,14 +251,14 @@ export const ListDirectoryRequestSchema: GenMessage<ListDirectoryRequest> = /*@_
  */
 export type ListDirectoryResponse = Message<"guestwire.v1.ListDirectoryResponse"> & {
   /**
-   * Symbolic links are not followed.
+   * The entries. A symbolic link is described as a link, and is not followed.
    *
    * @generated from field: repeated guestwire.v1.FileInfo entries = 1;
    */
   entries: FileInfo[];
 
   /**
-   * Empty on the last page.
+   * The `page_token` for the next page. It is empty on the last page.
    *
    * @generated from field: string next_page_token = 2;
    */
@@ -276,51 +279,53 @@ export const ListDirectoryResponseSchema: GenMessage<ListDirectoryResponse> = /*
  */
 export type ReadRequest = Message<"guestwire.v1.ReadRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * At or past the end, the answer has no data, and `eof`.
+   * Where the range begins. If this is at or past the end of the file, the answer has no data, and `eof` is
+   * set.
    *
    * @generated from field: uint64 offset = 4;
    */
   offset: bigint;
 
   /**
-   * Default: to the end of the file.
+   * The length of the range. Default: to the end of the file.
    *
    * @generated from field: optional uint64 length = 5;
    */
   length?: bigint | undefined;
 
   /**
-   * From an earlier answer. If the file has changed or been replaced since, the call is INTERRUPTED,
-   * so that a read in several calls never joins parts of two contents.
+   * The `version` of an earlier answer. If the file has changed or been replaced since, the call is
+   * INTERRUPTED. So a read that takes several calls never joins parts of two different contents.
    *
    * @generated from field: string version = 6;
    */
   version: string;
 
   /**
-   * From the answer whose data ended at `offset`. With it and `version`, a file that has changed is
-   * still read, if it has not shrunk and still holds all the bytes that the caller has been given.
+   * The `checkpoint` of the answer whose data ended at `offset`. If it is given with `version`, a file that
+   * has changed is still read, provided that it has not shrunk and still holds all the bytes that the caller
+   * has received.
    *
    * @generated from field: string checkpoint = 7;
    */
@@ -348,7 +353,8 @@ export type ReadResponse = Message<"guestwire.v1.ReadResponse"> & {
   data: Uint8Array;
 
   /**
-   * A read found the end of the file after `data`. A range that stops just there may not say so.
+   * The backend reached the end of the file after `data`. This may be false if the range ends exactly at the
+   * end of the file.
    *
    * @generated from field: bool eof = 2;
    */
@@ -362,16 +368,16 @@ export type ReadResponse = Message<"guestwire.v1.ReadResponse"> & {
   file?: FileInfo | undefined;
 
   /**
-   * Opaque. Empty for a file that the kernel makes up as it is read, as in /proc: ranges of such a
-   * file that come from different calls may not fit together.
+   * An opaque value that changes whenever the file does. It is empty for a file that the kernel generates as
+   * it is read, as in /proc. Ranges of such a file that come from different calls may not fit together.
    *
    * @generated from field: string version = 4;
    */
   version: string;
 
   /**
-   * Opaque, and only beside `data`. It stands for the bytes given so far, in this call and in those
-   * that it continues. A backend may leave it empty.
+   * An opaque summary of the bytes that were returned so far, by this call and by the calls that it continues.
+   * It is set only in a message that has `data`, and a backend may leave it empty.
    *
    * @generated from field: string checkpoint = 5;
    */
@@ -392,59 +398,60 @@ export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
  *   2. Once that is answered, further pieces with `more`, in any order and several at a time.
  *   3. Once those are answered, the last piece, which may be empty, without `more`. It ends the file.
  *
- * Any piece may be sent again. Until the last one is answered the path shows its old content, and
- * after a failure it still does, and nothing else is left but parents that were created.
+ * Any piece may be sent again. The path shows its old content until the last piece has been answered. After a
+ * failure it still does, and nothing is left behind except any parent directories that were created.
  *
- * A piece for an upload that the backend does not have is INTERRUPTED: it restarted, or heard nothing
- * of the upload for `Limits.upload_idle_ms`. An empty piece with `more` keeps one alive. A last piece
- * is INVALID_STATE if bytes before it are missing or bytes after it were sent. A failure ends the
- * upload, and is the answer to its later pieces.
+ * A piece for an upload that the backend does not have is INTERRUPTED. Either the backend has restarted, or
+ * it received no piece of the upload for `Limits.upload_idle_ms`. An empty piece with `more` keeps an upload
+ * alive. The last piece is INVALID_STATE if bytes before it are missing, or if bytes after it were sent. A
+ * failure ends the upload, and any later piece gets the same error.
  *
- * Any piece may carry `instance_id`. If that is the backend's and the upload is not known, the file
- * has not been written, and the error's `field` is "id": the caller may begin again under a new id.
+ * Any piece may carry `instance_id`. If that is the backend's current one and the upload is not known, the
+ * file has not been written, and the error's `field` is "id". The caller may then begin again with a new id.
  *
  * A symbolic link at the path is followed. A directory is EISDIR. A FIFO, socket or device is EINVAL.
  *
- * Replacing a file needs the right to write to it, and changes only its content and time. Where a new
- * file could not take the old one's place unnoticed, the content is copied into the old one once all
- * of it has come, and a reader may see that happen. That is so for a file with several hard links, a
- * mount point, one in a directory that the user cannot write, and one whose owner or extended
- * attributes the user cannot give. But a read-only file, or a program that is running, is parted
- * from its other hard links, which keep the old content.
+ * Replacing a file needs the right to write to it, and changes only its content and its time. Sometimes
+ * renaming a new file into place would change more than that. The content is then copied into the old file
+ * once all of it has arrived, and a reader may see the copy in progress. This applies to a file with several
+ * hard links, a mount point, a file in a directory that the user cannot write, and a file whose owner or
+ * extended attributes the user could not give to a new file. The exception is a read-only file, or a program
+ * that is running: it is separated from its other hard links, which keep the old content.
  *
  * @generated from message guestwire.v1.WriteRequest
  */
 export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * The change's id, which every piece of an upload shares. It is needed with `more` or an `offset`.
+   * The change's id, which every piece of an upload shares. It is required if `more` or `offset` is set.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * 1 MiB is a good size for a piece. `Limits.max_message_bytes` is the bound.
+   * The content, or one piece of it. 1 MiB is a good size for a piece, and `Limits.max_message_bytes` is the
+   * limit.
    *
    * @generated from field: bytes data = 5;
    */
@@ -465,50 +472,54 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   more: boolean;
 
   /**
-   * Up to 07777, with no umask applied. Default: that of the file it replaces, or 0644.
+   * The permissions, up to 07777, with no umask applied. Default: those of the file that is replaced, or else
+   * 0644.
    *
    * @generated from field: optional uint32 mode = 8;
    */
   mode?: number | undefined;
 
   /**
-   * Creates missing directories above it, with mode 0755.
+   * Creates any missing parent directories, with mode 0755.
    *
    * @generated from field: bool create_parents = 9;
    */
   createParents: boolean;
 
   /**
-   * ALREADY_EXISTS if anything is at the path, at the first piece or at the last.
+   * Fails with ALREADY_EXISTS if anything is at the path. This is checked at the first piece and again at the
+   * last.
    *
    * @generated from field: bool exclusive = 10;
    */
   exclusive: boolean;
 
   /**
-   * Default: now.
+   * The modification time to set. Default: now.
    *
    * @generated from field: google.protobuf.Timestamp modified_at = 11;
    */
   modifiedAt?: Timestamp | undefined;
 
   /**
-   * Answers only when the file and its name are on the disk, and would outlast a power cut.
+   * Answers only once the file and its name have been flushed to the disk, so that they would survive a power
+   * cut.
    *
    * @generated from field: bool sync = 12;
    */
   sync: boolean;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 13;
    */
   instanceId: string;
 
   /**
-   * As cp does: `mode` is only for a new file, and `modified_at` is set only if the user may set it.
+   * Behaves as cp does: `mode` applies only to a new file, and `modified_at` is set only if the user may set
+   * it.
    *
    * @generated from field: bool keep_mode = 14;
    */
@@ -529,17 +540,18 @@ export type WriteRequest = Message<"guestwire.v1.WriteRequest"> & {
   sparse: boolean;
 
   /**
-   * [files.edit] Writes only if the file still has this `version` when the last piece has come.
-   * Otherwise the call is INVALID_STATE, with `field` "if_version". It excludes `exclusive`.
+   * [files.edit] Writes only if the file still has this `version` when the last piece arrives. Otherwise the
+   * call is INVALID_STATE, with `field` "if_version". It cannot be combined with `exclusive`.
    *
    * @generated from field: string if_version = 17;
    */
   ifVersion: string;
 
   /**
-   * [files.edit] Adds the content at the end of the file, once all of it has come, or creates the file.
-   * What other programs append meanwhile is kept, and does not come into a content of up to 1 MiB. A
-   * failure takes back what was added. `mode` is only for a new file. It excludes `modified_at` and `force`.
+   * [files.edit] Adds the content at the end of the file once all of it has arrived, and creates the file if
+   * there is none. Whatever other programs append meanwhile is kept, and never lands in the middle of a
+   * content of up to 1 MiB. If the append fails, the bytes that it added are removed. `mode` applies only to
+   * a new file. It cannot be combined with `modified_at` or `force`.
    *
    * @generated from field: bool append = 18;
    */
@@ -560,14 +572,14 @@ export const WriteRequestSchema: GenMessage<WriteRequest> = /*@__PURE__*/
  */
 export type WriteResponse = Message<"guestwire.v1.WriteResponse"> & {
   /**
-   * Set once the file is in place.
+   * The file's description. It is set only once the file is in place.
    *
    * @generated from field: guestwire.v1.FileInfo file = 1;
    */
   file?: FileInfo | undefined;
 
   /**
-   * [files.edit] Of the file as it was written.
+   * [files.edit] The version of the file as it was written.
    *
    * @generated from field: string version = 2;
    */
@@ -624,50 +636,52 @@ export const AbortWriteResponseSchema: GenMessage<AbortWriteResponse> = /*@__PUR
  */
 export type MakeDirectoryRequest = Message<"guestwire.v1.MakeDirectoryRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * Up to 07777, with no umask applied. Default 0755.
+   * The permissions, up to 07777, with no umask applied. Default 0755.
    *
    * @generated from field: optional uint32 mode = 5;
    */
   mode?: number | undefined;
 
   /**
-   * As `mkdir -p`: creates missing ones above it with mode 0755, and leaves one that exists as it is.
+   * Behaves as `mkdir -p` does: it creates missing parents with mode 0755, and leaves an existing directory
+   * as it is.
    *
    * @generated from field: bool create_parents = 6;
    */
   createParents: boolean;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 7;
    */
@@ -703,57 +717,58 @@ export const MakeDirectoryResponseSchema: GenMessage<MakeDirectoryResponse> = /*
  */
 export type MakeSymlinkRequest = Message<"guestwire.v1.MakeSymlinkRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * Stored as it is, so a relative one starts at the link's directory.
+   * The link's target. It is stored as given, so a relative target starts at the link's directory.
    *
    * @generated from field: string target = 5;
    */
   target: string;
 
   /**
-   * In place of `target`, for one that is not UTF-8.
+   * Use this instead of `target` for a target that is not UTF-8.
    *
    * @generated from field: bytes target_bytes = 6;
    */
   targetBytes: Uint8Array;
 
   /**
-   * Of the link itself. Default: now.
+   * The modification time of the link itself. Default: now.
    *
    * @generated from field: google.protobuf.Timestamp modified_at = 7;
    */
   modifiedAt?: Timestamp | undefined;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 8;
    */
@@ -783,34 +798,35 @@ export const MakeSymlinkResponseSchema: GenMessage<MakeSymlinkResponse> = /*@__P
   messageDesc(file_guestwire_v1_files, 14);
 
 /**
- * What is absent stays as it is.
+ * What SetAttributes takes. An attribute whose field is absent stays as it is.
  *
  * @generated from message guestwire.v1.SetAttributesRequest
  */
 export type SetAttributesRequest = Message<"guestwire.v1.SetAttributesRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
@@ -831,8 +847,8 @@ export type SetAttributesRequest = Message<"guestwire.v1.SetAttributesRequest"> 
   modifiedAt?: Timestamp | undefined;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 7;
    */
@@ -868,57 +884,58 @@ export const SetAttributesResponseSchema: GenMessage<SetAttributesResponse> = /*
  */
 export type MoveRequest = Message<"guestwire.v1.MoveRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * The new path, never a directory to move it into.
+   * The file's new path. Unlike with `mv`, this never means a directory to move the file into.
    *
    * @generated from field: string destination = 5;
    */
   destination: string;
 
   /**
-   * In place of `destination`, for one that is not UTF-8.
+   * Use this instead of `destination` for a path that is not UTF-8.
    *
    * @generated from field: bytes destination_bytes = 6;
    */
   destinationBytes: Uint8Array;
 
   /**
-   * ALREADY_EXISTS if anything is at the destination. Otherwise that is replaced.
+   * Fails with ALREADY_EXISTS if anything is at the destination. Without this, the destination is replaced.
    *
    * @generated from field: bool exclusive = 7;
    */
   exclusive: boolean;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 8;
    */
@@ -954,36 +971,37 @@ export const MoveResponseSchema: GenMessage<MoveResponse> = /*@__PURE__*/
  */
 export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
   /**
-   * Its last part may not be "." or "..".
+   * An absolute path, or a path relative to the workspace. Its last part may not be "." or "..".
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * Removes what a directory holds, too; otherwise that is ENOTEMPTY. It stops at the first failure,
-   * and a mount point is one (EBUSY), with its content untouched.
+   * Also removes a directory's contents. Without this, a directory that is not empty is ENOTEMPTY. The
+   * removal stops at the first failure. A mount point fails with EBUSY, and its contents are not touched.
    *
    * @generated from field: bool recursive = 5;
    */
@@ -997,8 +1015,8 @@ export type RemoveRequest = Message<"guestwire.v1.RemoveRequest"> & {
   ignoreMissing: boolean;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 7;
    */
@@ -1028,10 +1046,10 @@ export const RemoveResponseSchema: GenMessage<RemoveResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 20);
 
 /**
- * At most 1,024 calls. They run in any order, so none may depend on another, and one's failure does
- * not stop the rest. The `length` of each Read is required, and they add up to 4 MiB at most. The
- * `page_size` of each ListDirectory is required, and they add up to 10,000 at most. Pages are
- * cut short, even to nothing, so that the answer fits in 4 MiB if the Reads add up to 3 MiB at most.
+ * A batch has at most 1,024 calls. They run in any order, so none may depend on another, and a failure of one
+ * does not stop the rest. Each Read must set `length`, and the lengths may add up to 4 MiB at most. Each
+ * ListDirectory must set `page_size`, and the sizes may add up to 10,000 at most. The backend shortens pages,
+ * even to no entries, so that the answer fits in 4 MiB as long as the Reads add up to 3 MiB at most.
  *
  * @generated from message guestwire.v1.BatchRequest
  */
@@ -1044,7 +1062,8 @@ export type BatchRequest = Message<"guestwire.v1.BatchRequest"> & {
   calls: BatchCall[];
 
   /**
-   * If this is not the backend's, the batch is INTERRUPTED and none of its calls is carried out.
+   * If the backend has another instance id than this, the batch is INTERRUPTED, and none of its calls is
+   * carried out.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -1157,7 +1176,7 @@ export const BatchResponseSchema: GenMessage<BatchResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 23);
 
 /**
- * Empty for a change that succeeded.
+ * The result of one call of a batch. It is empty for a change that succeeded.
  *
  * @generated from message guestwire.v1.BatchResult
  */
@@ -1202,7 +1221,7 @@ export const BatchResultSchema: GenMessage<BatchResult> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 24);
 
 /**
- * The error that the call would have answered by itself.
+ * The error that the call would have returned if it had been made alone.
  *
  * @generated from message guestwire.v1.BatchFailure
  */
@@ -1230,84 +1249,91 @@ export const BatchFailureSchema: GenMessage<BatchFailure> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_files, 25);
 
 /**
- * Globs. "*" is any run of characters but "/", "?" is one, "[a-z]" and "[!a-z]" are sets, "{a,b}" is
- * either, "**" as a whole part is any number of directories, and "\" makes the next character plain.
- * A glob with no "/" is matched against names at any depth, and any other against the path from `path`.
- * So "./a" or "/a" is only the `a` in `path`. A "/" at the end does not count for this, and asks for a
- * directory. "a/**" is all that is in `a`. A bracket or brace that is not closed is plain. With their
- * braces written out, the globs of one list may be 1,024 in number, with 65,536 characters in all.
+ * What Find takes.
+ *
+ * In a glob, "*" matches any run of characters except "/", and "?" matches one such character. "[a-z]" and
+ * "[!a-z]" are sets, and "{a,b}" matches either alternative. "**" as a whole part of the path matches any
+ * number of directories, so "a/**" is everything in `a`. "\" makes the next character literal. A bracket or
+ * brace that is not closed is literal too.
+ *
+ * A glob with no "/" is matched against names at any depth. Any other glob is matched against the path
+ * relative to `path`, so "./a" or "/a" matches only the `a` directly in `path`. A trailing "/" does not count
+ * for this rule, and makes the glob match only directories.
+ *
+ * After their braces have been expanded, one list may have 1,024 globs, with 65,536 characters in all.
  *
  * @generated from message guestwire.v1.FindRequest
  */
 export type FindRequest = Message<"guestwire.v1.FindRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * An entry must match one of these. Default: every entry does.
+   * An entry must match at least one of these globs. Default: every entry matches.
    *
    * @generated from field: repeated string globs = 4;
    */
   globs: string[];
 
   /**
-   * An entry that matches one of these is left out, with all that is in it.
+   * An entry that matches one of these globs is left out, together with everything in it.
    *
    * @generated from field: repeated string excludes = 5;
    */
   excludes: string[];
 
   /**
-   * 1 is the directory's own entries. Default: no limit.
+   * How many levels to search: 1 means only the directory's own entries. Default: no limit.
    *
    * @generated from field: uint32 depth = 6;
    */
   depth: number;
 
   /**
-   * Default: every type.
+   * Returns only entries of this type. Default: every type.
    *
    * @generated from field: guestwire.v1.FileType type = 7;
    */
   type: FileType;
 
   /**
-   * The most entries to return. Default 1,000; more than 10,000 counts as that. A page may be shorter,
-   * even empty, since a call does only so much work.
+   * The most entries to return. Default 1,000. A value over 10,000 counts as 10,000. A page may be shorter,
+   * or even empty, because each call does a limited amount of work.
    *
    * @generated from field: uint32 page_size = 8;
    */
   pageSize: number;
 
   /**
-   * From the page before. An entry that exists throughout is returned exactly once.
+   * The previous page's `next_page_token`. An entry that exists from the first page to the last is returned
+   * exactly once.
    *
    * @generated from field: string page_token = 9;
    */
   pageToken: string;
 
   /**
-   * `path` is itself a glob, and the answer is what a shell would expand it to: a wildcard does not
-   * match a leading ".", links to directories are followed except under "**", and each entry's path is
-   * relative only if the glob is, and keeps its "." and "..". It excludes `globs` and `depth`.
+   * Treats `path` itself as a glob, and returns what a shell would expand it to. So a wildcard does not match
+   * a leading ".", and links to directories are followed except by "**". Each entry's path is relative only
+   * if the glob is, and keeps the glob's "." and "..". It cannot be combined with `globs` or `depth`.
    *
    * @generated from field: bool expand = 10;
    */
@@ -1328,14 +1354,14 @@ export const FindRequestSchema: GenMessage<FindRequest> = /*@__PURE__*/
  */
 export type FindResponse = Message<"guestwire.v1.FindResponse"> & {
   /**
-   * Depth first, and within a directory in the order of the names' bytes.
+   * The entries, depth first. Within a directory they are in the order of their names' bytes.
    *
    * @generated from field: repeated guestwire.v1.FoundFile entries = 1;
    */
   entries: FoundFile[];
 
   /**
-   * Empty on the last page.
+   * The `page_token` for the next page. It is empty on the last page.
    *
    * @generated from field: string next_page_token = 2;
    */
@@ -1356,7 +1382,7 @@ export const FindResponseSchema: GenMessage<FindResponse> = /*@__PURE__*/
  */
 export type FoundFile = Message<"guestwire.v1.FoundFile"> & {
   /**
-   * From the request's `path`, with no "./". Bytes that are not UTF-8 show as U+FFFD.
+   * The path relative to the request's `path`, with no leading "./". Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string path = 1;
    */
@@ -1377,10 +1403,10 @@ export type FoundFile = Message<"guestwire.v1.FoundFile"> & {
   file?: FileInfo | undefined;
 
   /**
-   * For a directory that could not be searched, why not, such as "EACCES". Such a directory is
-   * returned whether it matches or not, so that nothing is missed in silence. So is a match that could
-   * not be described, whose `file` has only its name and type. Under `expand`, an entry with `errno` is
-   * never one of the matches.
+   * The error, such as "EACCES", if this is a directory that could not be searched. Such a directory is
+   * returned whether it matches or not, so that nothing is silently missed. A match that could not be
+   * described also has an `errno`, and its `file` then has only the name and the type. Under `expand`, an
+   * entry with an `errno` is never a match.
    *
    * @generated from field: string errno = 4;
    */
@@ -1401,21 +1427,21 @@ export const FoundFileSchema: GenMessage<FoundFile> = /*@__PURE__*/
  */
 export type RealPathRequest = Message<"guestwire.v1.RealPathRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
@@ -1458,45 +1484,46 @@ export const RealPathResponseSchema: GenMessage<RealPathResponse> = /*@__PURE__*
   messageDesc(file_guestwire_v1_files, 30);
 
 /**
- * If `old` is not in the file, or is there several times without `all`, the call is INVALID_STATE
- * with `field` "old", and nothing changes. Occurrences that overlap are several, and `all` replaces from
- * the left. If another program changes the file meanwhile, the edit is tried again, and after some tries
- * is INTERRUPTED.
+ * What Edit takes. If `old` is not in the file, or is there several times and `all` is not set, the call is
+ * INVALID_STATE with `field` "old", and nothing changes. Overlapping occurrences count as several, and `all`
+ * replaces them from left to right. If another program changes the file during the edit, the backend tries
+ * again. After several tries the call is INTERRUPTED.
  *
  * @generated from message guestwire.v1.EditRequest
  */
 export type EditRequest = Message<"guestwire.v1.EditRequest"> & {
   /**
-   * An absolute path, or one from the workspace.
+   * An absolute path, or a path relative to the workspace.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Made up by the caller for this change, so that a repeat of the call does not make it again.
+   * An id that the caller generates for this change, so that a repeat of the call does not make the change
+   * again.
    *
    * @generated from field: string id = 4;
    */
   id: string;
 
   /**
-   * The instance id that Info gave before this change was first sent. Under another, an unknown `id` is
-   * INTERRUPTED.
+   * The instance id that Info gave before this change was first sent. If the backend has another instance id
+   * and does not know `id`, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 5;
    */
@@ -1645,31 +1672,33 @@ export const FileTypeSchema: GenEnum<FileType> = /*@__PURE__*/
 /**
  * [files] Reads and changes the guest's files.
  *
- * Paths. A path is not empty and holds no NUL. A relative one starts at the workspace. The kernel
- * resolves it, so nothing confines it. Each `_bytes` field is for a name that is not UTF-8, and
- * excludes its text form.
+ * Paths. A path must not be empty or hold a NUL. A relative path starts at the workspace. The kernel resolves
+ * the path, so it is not confined to the workspace. Each `_bytes` field is for a name that is not UTF-8, and
+ * cannot be set together with its text form.
  *
- * Users. `user` [user] is a name or uid, with an optional ":group", as for a start. Default: the
- * one that executions get. The call has that user's rights and groups as the kernel enforces them,
- * and that user owns what it creates. An unknown one is INVALID_ARGUMENT.
+ * Users. `user` [user] is a name or uid, with an optional ":group", as for a start. It defaults to the user
+ * that executions run as. The call has that user's rights and groups, which the kernel enforces, and that
+ * user owns whatever the call creates. An unknown user is INVALID_ARGUMENT.
  *
- * Errors. A failed system call gives `errno`, and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
- * is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other is IO_FAILED.
+ * Errors. The error of a failed system call has `errno` and the absolute `path`. ENOENT is NOT_FOUND, EEXIST
+ * is ALREADY_EXISTS, EACCES and EPERM are PERMISSION_DENIED, and every other errno is IO_FAILED.
  *
- * Repeats. A call that changes something takes an `id`, of the form of an execution's, which the
- * caller makes up afresh for each change. A call under a used id is not carried out: it gets the
- * first one's answer, so it may be sent again after a lost connection. Under an id that another
- * method or path has used, a call is INVALID_ARGUMENT. With no id, each call is carried out.
+ * Repeats. A call that changes something takes an `id`, which has the same form as an execution's id. The
+ * caller generates a new one for each change. A call with an id that has been used is not carried out again,
+ * and gets the first call's answer. So a change may be sent again after a lost connection. Reusing an id with
+ * another method or path is INVALID_ARGUMENT. A call with no id is carried out every time.
  *
- * An id is remembered for `Limits.id_memory_ms` after its change has ended, whatever other callers
- * do, so a caller must stop repeating before then. A backend that is short of memory may keep only
- * whether the change succeeded. A repeat that needs more than that is EXPIRED, and says which it was.
+ * The backend remembers an id for `Limits.id_memory_ms` after its change has ended, whatever other callers
+ * do, so a caller must stop repeating before then. A backend that is short of memory may remember only
+ * whether the change succeeded. If a repeat needs a fuller answer than that, it fails with EXPIRED, and the
+ * error says whether the change succeeded.
  *
- * A restart of the whole backend forgets every id. So a change also takes the `instance_id` that Info
- * gave before it was first sent. If that is not the backend's, and the id is not known, the call is
- * INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced.
- * The repeat of a change that this cut short makes it, or gets its answer if it had been made. If the
- * backend cannot tell which, the repeat is INTERRUPTED, and says that the change may have been made.
+ * A restart of the whole backend forgets every id. So a change also carries the `instance_id` that Info gave
+ * before the change was first sent. If the backend has another instance id and does not know the `id`, the
+ * call is INTERRUPTED. Under [outlive], ids are still known after the serving process has been replaced. If
+ * the replacement cut a change short, a repeat either makes the change or, if it had been made, gets its
+ * answer. If the backend cannot tell which applies, the repeat is INTERRUPTED, and the error says that the
+ * change may have been made.
  *
  * QUOTA_EXCEEDED does not use up an id: the same call may be sent again when there is room.
  *
@@ -1697,10 +1726,11 @@ export const FileService: GenService<{
     output: typeof ListDirectoryResponseSchema;
   },
   /**
-   * Returns a range of a regular file: `length` bytes, or what is left if that is less. With no
-   * `length`, or one over 4 MiB, it returns 4,032 KiB at most, which a default gRPC client accepts.
-   * A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not opened. If the file is cut
-   * short or the bytes that were read change during the call, it is INTERRUPTED. The file may grow.
+   * Returns a range of a regular file: `length` bytes, or the rest of the file if that is shorter. If
+   * `length` is absent or over 4 MiB, it returns at most 4,032 KiB, so that a gRPC client with default
+   * settings accepts the answer. A directory is EISDIR. A FIFO, socket or device is EINVAL, and is not
+   * opened. The call is INTERRUPTED if, while it runs, the file is truncated or the bytes that were read
+   * change. The file may grow.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
    *
    * @generated from rpc guestwire.v1.FileService.Read
@@ -1711,9 +1741,9 @@ export const FileService: GenService<{
     output: typeof ReadResponseSchema;
   },
   /**
-   * As Read, for a range of any size. The file stays open, so replacing it meanwhile changes nothing.
-   * The first message has `file` and `version`, and each has at most 1 MiB of `data`. The range is
-   * whole when the call ends without an error.
+   * Like Read, but for a range of any size. The file stays open, so replacing it during the call does not
+   * affect the read. The first message has `file` and `version`, and each message has at most 1 MiB of
+   * `data`. The range is complete when the call ends without an error.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
    * buf:lint:ignore RPC_REQUEST_STANDARD_NAME
    * buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
@@ -1726,7 +1756,8 @@ export const FileService: GenService<{
     output: typeof ReadResponseSchema;
   },
   /**
-   * Creates or replaces a regular file in one step, from one call or from several: see WriteRequest.
+   * Creates or replaces a regular file atomically. The content may come in one call or in several: see
+   * WriteRequest.
    *
    * @generated from rpc guestwire.v1.FileService.Write
    */
@@ -1736,8 +1767,8 @@ export const FileService: GenService<{
     output: typeof WriteResponseSchema;
   },
   /**
-   * Gives up an upload; later Writes under its id are ABORTED, also if none had come yet. It does
-   * nothing to one whose last piece has come.
+   * Abandons an upload. Later Writes with its id are ABORTED, even if no piece had arrived yet. It has no
+   * effect once the last piece has arrived.
    *
    * @generated from rpc guestwire.v1.FileService.AbortWrite
    */
@@ -1757,7 +1788,7 @@ export const FileService: GenService<{
     output: typeof MakeDirectoryResponseSchema;
   },
   /**
-   * Creates a symbolic link, replacing in one step anything there but a directory.
+   * Creates a symbolic link. It atomically replaces anything at the path except a directory.
    *
    * @generated from rpc guestwire.v1.FileService.MakeSymlink
    */
@@ -1777,8 +1808,8 @@ export const FileService: GenService<{
     output: typeof SetAttributesResponseSchema;
   },
   /**
-   * Renames, as rename(2) does. Between file systems it makes a whole copy, puts that in place in one
-   * step, and removes the source. If the source changes during the copy, the call is INTERRUPTED.
+   * Renames a file, as rename(2) does. Between file systems it makes a complete copy, puts the copy in place
+   * atomically, and then removes the source. If the source changes during the copy, the call is INTERRUPTED.
    *
    * @generated from rpc guestwire.v1.FileService.Move
    */
@@ -1798,7 +1829,7 @@ export const FileService: GenService<{
     output: typeof RemoveResponseSchema;
   },
   /**
-   * Carries out many small calls in one, for copying trees. Nothing else needs it.
+   * Carries out many small calls in one request. It exists only to make copying a tree faster.
    *
    * @generated from rpc guestwire.v1.FileService.Batch
    */
@@ -1808,7 +1839,8 @@ export const FileService: GenService<{
     output: typeof BatchResponseSchema;
   },
   /**
-   * Returns what lies under a directory and matches, a page at a time. It follows no link there.
+   * Returns the matching entries under a directory, a page at a time. It follows no symbolic link below that
+   * directory.
    *
    * @generated from rpc guestwire.v1.FileService.Find
    */
@@ -1828,7 +1860,8 @@ export const FileService: GenService<{
     output: typeof RealPathResponseSchema;
   },
   /**
-   * Replaces a piece of a regular file and keeps every other byte, in one step as Write does.
+   * Replaces some bytes of a regular file, and keeps all the others. The change is atomic in the same way as
+   * a Write.
    *
    * @generated from rpc guestwire.v1.FileService.Edit
    */

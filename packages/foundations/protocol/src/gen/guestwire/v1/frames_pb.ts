@@ -28,22 +28,22 @@ export type Greeting = Message<"guestwire.v1.Greeting"> & {
   maxCalls: number;
 
   /**
-   * The credit with which each request begins.
+   * How many bytes of DATA the caller may send on a new call before it gets a CREDIT.
    *
    * @generated from field: uint32 credit = 2;
    */
   credit: number;
 
   /**
-   * [snapshots] As Info gives it.
+   * [snapshots] The backend's instance id, as Info gives it.
    *
    * @generated from field: string instance_id = 3;
    */
   instanceId: string;
 
   /**
-   * [snapshots] What the backend knows this connection by, in 32 bytes at most. No two connections get
-   * the same name, also in a restored snapshot or a clone. Empty if the backend keeps none for it.
+   * [snapshots] The backend's name for this connection, of 32 bytes at most. No two connections get the same
+   * name, even in a restored snapshot or a clone. It is empty if the backend does not track this connection.
    *
    * @generated from field: bytes connection_name = 4;
    */
@@ -78,7 +78,7 @@ export type Open = Message<"guestwire.v1.Open"> & {
   authorization: string;
 
   /**
-   * The credit with which the answer begins.
+   * How many bytes of DATA the backend may send on this call before it gets a CREDIT.
    *
    * @generated from field: uint32 credit = 3;
    */
@@ -92,7 +92,8 @@ export type Open = Message<"guestwire.v1.Open"> & {
   timeoutMs?: bigint | undefined;
 
   /**
-   * [snapshots] Sent with every call on a new connection, until DATA has come for any of them.
+   * [snapshots] What the caller remembers of earlier connections. On a new connection it is sent with every
+   * call, until the backend has sent DATA for any of them.
    *
    * @generated from field: guestwire.v1.History history = 5;
    */
@@ -107,10 +108,10 @@ export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_frames, 1);
 
 /**
- * What a caller knows to have happened under one instance id. A backend that has that id and does not
- * know all of it has gone back to a snapshot, or is a clone. It takes a new instance id before it
- * serves the call, so that no repeat of a forgotten call runs. Section 22 of the specification has
- * the rules.
+ * The connections and calls that a caller knows to have reached the backend under one instance id. If a
+ * backend has that id and does not know all of them, it has been restored from a snapshot, or is a clone. It
+ * then takes a new instance id before it serves the call, so that the repeat of a forgotten call cannot run.
+ * Section 22 of the specification has the rules.
  *
  * @generated from message guestwire.v1.History
  */
@@ -123,7 +124,7 @@ export type History = Message<"guestwire.v1.History"> & {
   instanceId: string;
 
   /**
-   * Other connections that were greeted with that id.
+   * The caller's other connections whose Greeting had that instance id.
    *
    * @generated from field: repeated guestwire.v1.KnownConnection connections = 2;
    */
@@ -151,8 +152,9 @@ export type KnownConnection = Message<"guestwire.v1.KnownConnection"> & {
   name: Uint8Array;
 
   /**
-   * The highest number of a call whose OPEN is known to have arrived there: a frame has come for that
-   * call, or the PONG for a later PING. 0 for none.
+   * The highest number of a call whose OPEN is known to have reached the backend on that connection, or 0 if
+   * there is none. The caller knows this once it has received a frame for that call, or the PONG for a later
+   * PING.
    *
    * @generated from field: uint32 arrived_call = 2;
    */
@@ -274,7 +276,7 @@ export enum FrameType {
   END = 4,
 
   /**
-   * Gives the call up, as if its connection had been cut. It has no payload.
+   * Aborts the call, with the same effect as if its connection had been cut. It has no payload.
    *
    * @generated from enum value: FRAME_TYPE_RESET = 5;
    */
@@ -288,7 +290,7 @@ export enum FrameType {
   CREDIT = 6,
 
   /**
-   * Asks for a PONG. A side sends no other PING until it has that. Neither has a payload.
+   * Asks for a PONG. A side sends no further PING until that PONG has come. Neither frame has a payload.
    *
    * @generated from enum value: FRAME_TYPE_PING = 7;
    */

@@ -14,7 +14,8 @@ export const file_guestwire_v1_options: GenFile = /*@__PURE__*/
   fileDesc("ChpndWVzdHdpcmUvdjEvb3B0aW9ucy5wcm90bxIMZ3Vlc3R3aXJlLnYxKlgKBlJlcGVhdBIWChJSRVBFQVRfVU5TUEVDSUZJRUQQABIPCgtSRVBFQVRfU0FGRRABEhMKD1JFUEVBVF9XSVRIX0tFWRACEhAKDFJFUEVBVF9ORVZFUhADOkAKCmNhcGFiaWxpdHkSHi5nb29nbGUucHJvdG9idWYuTWV0aG9kT3B0aW9ucxjbqwMgASgJUgpjYXBhYmlsaXR5Ok4KBnJlcGVhdBIeLmdvb2dsZS5wcm90b2J1Zi5NZXRob2RPcHRpb25zGNyrAyABKA4yFC5ndWVzdHdpcmUudjEuUmVwZWF0UgZyZXBlYXQ6PwoKcmVwZWF0X2tleRIeLmdvb2dsZS5wcm90b2J1Zi5NZXRob2RPcHRpb25zGN2rAyABKAlSCXJlcGVhdEtleUJKQgxPcHRpb25zUHJvdG9QAVo4Z3Vlc3R3aXJlLmV4YW1wbGUvZ3Vlc3R3aXJlL2dlbi9ndWVzdHdpcmUvdjE7Z3Vlc3R3aXJldjFiBnByb3RvMw", [file_google_protobuf_descriptor]);
 
 /**
- * Whether a caller may send a call again, when a lost connection leaves it unknown if the first arrived.
+ * Whether a caller may send a call again, when a lost connection leaves it unknown whether the first attempt
+ * arrived.
  *
  * @generated from enum guestwire.v1.Repeat
  */
@@ -34,7 +35,8 @@ export enum Repeat {
   SAFE = 1,
 
   /**
-   * Only if the request sets the field that `repeat_key` names. guestwire's clients always do.
+   * A repeat is safe only if the request sets the field that `repeat_key` names. guestwire's clients always
+   * set it.
    *
    * @generated from enum value: REPEAT_WITH_KEY = 2;
    */
@@ -55,7 +57,8 @@ export const RepeatSchema: GenEnum<Repeat> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_options, 0);
 
 /**
- * What a backend must declare in Info to serve the method. Empty for one that every backend serves.
+ * The capability that a backend must declare in Info to serve the method. It is empty if every backend
+ * serves the method.
  *
  * @generated from extension: string capability = 54747;
  */
@@ -71,7 +74,7 @@ export const repeat: GenExtension<MethodOptions, Repeat> = /*@__PURE__*/
   extDesc(file_guestwire_v1_options, 1);
 
 /**
- * For REPEAT_WITH_KEY, the field by which the backend knows a repeat.
+ * For REPEAT_WITH_KEY, the request field by which the backend recognizes a repeat.
  *
  * @generated from extension: string repeat_key = 54749;
  */

@@ -18,16 +18,18 @@ export const file_guestwire_v1_process: GenFile = /*@__PURE__*/
   fileDesc("ChpndWVzdHdpcmUvdjEvcHJvY2Vzcy5wcm90bxIMZ3Vlc3R3aXJlLnYxIs0HCgtFeGVjUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEi8KA2VudhgEIAMoCzIiLmd1ZXN0d2lyZS52MS5FeGVjUmVxdWVzdC5FbnZFbnRyeRIMCgR1c2VyGAUgASgJEhMKBnNjcmlwdBgGIAEoDEgAiAEBEhMKC3NjcmlwdF9hcmdzGAcgAygJEgoKAmlkGAggASgJEhMKC2luc3RhbmNlX2lkGAkgASgJEh0KFXJlcXVpcmVkX2NhcGFiaWxpdGllcxgKIAMoCRI1CgZsYWJlbHMYCyADKAsyJS5ndWVzdHdpcmUudjEuRXhlY1JlcXVlc3QuTGFiZWxzRW50cnkSFwoKdGltZW91dF9tcxgMIAEoDUgBiAEBEhoKDWtpbGxfZ3JhY2VfbXMYDSABKA1IAogBARIrCgphZnRlcl9leGl0GA4gASgOMhcuZ3Vlc3R3aXJlLnYxLkFmdGVyRXhpdBIUCgxtZXJnZV9zdGRlcnIYDyABKAgSLAoGbGltaXRzGBAgASgLMhwuZ3Vlc3R3aXJlLnYxLlJlc291cmNlTGltaXRzEh0KEGFiYW5kb25fYWZ0ZXJfbXMYESABKA1IA4gBARIVCg1uZXZlcl9hYmFuZG9uGBIgASgIEhUKDWNvbW1hbmRfYnl0ZXMYEyABKAwSEgoKYXJnc19ieXRlcxgUIAMoDBIRCgljd2RfYnl0ZXMYFSABKAwSFAoMZ2VuZXJhdGVkX2lkGBYgASgIEhQKDHdpbGxfY29uZmlybRgXIAEoCBISCgpzaGVsbF90ZXh0GBggASgIEhIKCm5vX3RpbWVvdXQYGSABKAgSDAoEbmFtZRgaIAEoCRIqCgdzZXNzaW9uGBsgASgLMhkuZ3Vlc3R3aXJlLnYxLlNlc3Npb25MaW5lEg0KBXN0ZGluGB4gASgMEh0KEG1heF9vdXRwdXRfYnl0ZXMYHyABKARIBIgBARIrCgtvbl9vdmVyZmxvdxggIAEoDjIWLmd1ZXN0d2lyZS52MS5PdmVyZmxvdxoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCCQoHX3NjcmlwdEINCgtfdGltZW91dF9tc0IQCg5fa2lsbF9ncmFjZV9tc0ITChFfYWJhbmRvbl9hZnRlcl9tc0ITChFfbWF4X291dHB1dF9ieXRlcyJLCgtTZXNzaW9uTGluZRIMCgRuYW1lGAEgASgJEhEKBGxpbmUYAiABKAxIAIgBARISCgpiYWNrZ3JvdW5kGAMgASgIQgcKBV9saW5lIqUBCgxFeGVjUmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhIOCgZzdGRvdXQYAiABKAwSDgoGc3RkZXJyGAMgASgMEiUKCnN0ZG91dF9jdXQYBCABKAsyES5ndWVzdHdpcmUudjEuQ3V0EiUKCnN0ZGVycl9jdXQYBSABKAsyES5ndWVzdHdpcmUudjEuQ3V0IiQKA0N1dBIOCgZvZmZzZXQYASABKAQSDQoFYnl0ZXMYAiABKAQi9gEKDlJlc291cmNlTGltaXRzEhkKDG1lbW9yeV9ieXRlcxgBIAEoBEgAiAEBEhEKBHBpZHMYAiABKA1IAYgBARIRCgRjcHVzGAMgASgBSAKIAQESOgoHcmxpbWl0cxgEIAMoCzIpLmd1ZXN0d2lyZS52MS5SZXNvdXJjZUxpbWl0cy5SbGltaXRzRW50cnkaRAoMUmxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRIjCgV2YWx1ZRgCIAEoCzIULmd1ZXN0d2lyZS52MS5SbGltaXQ6AjgBQg8KDV9tZW1vcnlfYnl0ZXNCBwoFX3BpZHNCBwoFX2NwdXMiQAoGUmxpbWl0EhEKBHNvZnQYASABKARIAIgBARIRCgRoYXJkGAIgASgESAGIAQFCBwoFX3NvZnRCBwoFX2hhcmQi3QcKDFNwYXduUmVxdWVzdBIPCgdjb21tYW5kGAEgASgJEgwKBGFyZ3MYAiADKAkSCwoDY3dkGAMgASgJEjAKA2VudhgEIAMoCzIjLmd1ZXN0d2lyZS52MS5TcGF3blJlcXVlc3QuRW52RW50cnkSDAoEdXNlchgFIAEoCRITCgZzY3JpcHQYBiABKAxIAIgBARITCgtzY3JpcHRfYXJncxgHIAMoCRIKCgJpZBgIIAEoCRITCgtpbnN0YW5jZV9pZBgJIAEoCRIdChVyZXF1aXJlZF9jYXBhYmlsaXRpZXMYCiADKAkSNgoGbGFiZWxzGAsgAygLMiYuZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdC5MYWJlbHNFbnRyeRIXCgp0aW1lb3V0X21zGAwgASgNSAGIAQESGgoNa2lsbF9ncmFjZV9tcxgNIAEoDUgCiAEBEisKCmFmdGVyX2V4aXQYDiABKA4yFy5ndWVzdHdpcmUudjEuQWZ0ZXJFeGl0EhQKDG1lcmdlX3N0ZGVychgPIAEoCBIsCgZsaW1pdHMYECABKAsyHC5ndWVzdHdpcmUudjEuUmVzb3VyY2VMaW1pdHMSHQoQYWJhbmRvbl9hZnRlcl9tcxgRIAEoDUgDiAEBEhUKDW5ldmVyX2FiYW5kb24YEiABKAgSFQoNY29tbWFuZF9ieXRlcxgTIAEoDBISCgphcmdzX2J5dGVzGBQgAygMEhEKCWN3ZF9ieXRlcxgVIAEoDBIUCgxnZW5lcmF0ZWRfaWQYFiABKAgSFAoMd2lsbF9jb25maXJtGBcgASgIEhIKCnNoZWxsX3RleHQYGCABKAgSEgoKbm9fdGltZW91dBgZIAEoCBIMCgRuYW1lGBogASgJEioKB3Nlc3Npb24YGyABKAsyGS5ndWVzdHdpcmUudjEuU2Vzc2lvbkxpbmUSEgoKb3Blbl9zdGRpbhgoIAEoCBIRCglvd25lcl9rZXkYKSABKAkSGQoMcmV0YWluX2J5dGVzGCogASgESASIAQESKAoIdGVybWluYWwYKyABKAsyFi5ndWVzdHdpcmUudjEuVGVybWluYWwaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY3JpcHRCDQoLX3RpbWVvdXRfbXNCEAoOX2tpbGxfZ3JhY2VfbXNCEwoRX2FiYW5kb25fYWZ0ZXJfbXNCDwoNX3JldGFpbl9ieXRlcyJQCghUZXJtaW5hbBIRCgRjb2xzGAEgASgNSACIAQESEQoEcm93cxgCIAEoDUgBiAEBEgwKBHRlcm0YAyABKAlCBwoFX2NvbHNCBwoFX3Jvd3MiOAoNU3Bhd25SZXNwb25zZRInCgZyZWNvcmQYASABKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uIqMCCg1TdHJlYW1SZXF1ZXN0EgwKAmlkGAEgASgJSAASKwoFc3RhcnQYAiABKAsyGi5ndWVzdHdpcmUudjEuU3Bhd25SZXF1ZXN0SAASEwoLaW5zdGFuY2VfaWQYAyABKAkSDgoGY3Vyc29yGAQgASgEEhEKCW93bmVyX2tleRgFIAEoCRITCgtvd25lcl9lcG9jaBgGIAEoDRIQCgh0YWtlb3ZlchgHIAEoCBInCghhY2tfbW9kZRgIIAEoDjIVLmd1ZXN0d2lyZS52MS5BY2tNb2RlEg8KB3Jlc3VtZXMYCSABKAgSMQoNcmVjZWl2ZWRfdGFpbBgKIAEoCzIaLmd1ZXN0d2lyZS52MS5SZWNlaXZlZFRhaWxCCwoJZXhlY3V0aW9uIiwKDFJlY2VpdmVkVGFpbBINCgVieXRlcxgBIAEoDRINCgVmbnYxYRgCIAEoByLOAQoNQXR0YWNoUmVxdWVzdBIrCgRvcGVuGAEgASgLMhsuZ3Vlc3R3aXJlLnYxLlN0cmVhbVJlcXVlc3RIABIwCgVpbnB1dBgCIAEoCzIfLmd1ZXN0d2lyZS52MS5Xcml0ZUlucHV0UmVxdWVzdEgAEicKA2FjaxgDIAEoCzIYLmd1ZXN0d2lyZS52MS5BY2tSZXF1ZXN0SAASLQoGcmVzaXplGAQgASgLMhsuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlcXVlc3RIAEIGCgRraW5kIrQBChFSZWFkT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIOCgZjdXJzb3IYAyABKAQSFgoJbWF4X2J5dGVzGAQgASgNSACIAQESFAoHd2FpdF9tcxgFIAEoDUgBiAEBEhEKCW93bmVyX2tleRgGIAEoCRITCgtvd25lcl9lcG9jaBgHIAEoDUIMCgpfbWF4X2J5dGVzQgoKCF93YWl0X21zIqEBChJSZWFkT3V0cHV0UmVzcG9uc2USHgoDZ2FwGAEgASgLMhEuZ3Vlc3R3aXJlLnYxLkdhcBIkCgZvdXRwdXQYAiADKAsyFC5ndWVzdHdpcmUudjEuT3V0cHV0Eg4KBmN1cnNvchgDIAEoBBIMCgRkb25lGAQgASgIEicKBnJlY29yZBgFIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iygEKEVdyaXRlSW5wdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRITCgZvZmZzZXQYBSABKARIAIgBARIMCgRkYXRhGAYgASgMEgsKA2VvZhgHIAEoCBIPCgdoYW5nX3VwGAggASgIEhQKB3dhaXRfbXMYCSABKA1IAYgBAUIJCgdfb2Zmc2V0QgoKCF93YWl0X21zIj0KEldyaXRlSW5wdXRSZXNwb25zZRInCgVpbnB1dBgBIAEoCzIYLmd1ZXN0d2lyZS52MS5JbnB1dFN0YXRlInUKCkFja1JlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSEQoJb3duZXJfa2V5GAMgASgJEhMKC293bmVyX2Vwb2NoGAQgASgNEg4KBmN1cnNvchgFIAEoBBIOCgZkZXRhY2gYBiABKAgiDQoLQWNrUmVzcG9uc2UidAoNUmVzaXplUmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIRCglvd25lcl9rZXkYAyABKAkSEwoLb3duZXJfZXBvY2gYBCABKA0SDAoEY29scxgFIAEoDRIMCgRyb3dzGAYgASgNIhAKDlJlc2l6ZVJlc3BvbnNlIscBChBHZXRTY3JlZW5SZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhEKCW93bmVyX2tleRgDIAEoCRITCgtvd25lcl9lcG9jaBgEIAEoDRIRCgRjb2xzGAUgASgNSACIAQESEQoEcm93cxgGIAEoDUgBiAEBEh0KEHNjcm9sbGJhY2tfbGluZXMYByABKA1IAogBAUIHCgVfY29sc0IHCgVfcm93c0ITChFfc2Nyb2xsYmFja19saW5lcyJQChFHZXRTY3JlZW5SZXNwb25zZRIPCgdkcmF3aW5nGAEgASgMEgwKBGNvbHMYAiABKA0SDAoEcm93cxgDIAEoDRIOCgZjdXJzb3IYBCABKAQimgEKDVNpZ25hbFJlcXVlc3QSCgoCaWQYASABKAkSEwoLaW5zdGFuY2VfaWQYAiABKAkSDgoEbmFtZRgDIAEoCUgAEhAKBm51bWJlchgEIAEoDUgAEigKBXNjb3BlGAUgASgOMhkuZ3Vlc3R3aXJlLnYxLlNpZ25hbFNjb3BlEhIKCnJlcXVlc3RfaWQYBiABKAlCCAoGc2lnbmFsIiMKDlNpZ25hbFJlc3BvbnNlEhEKCWRlbGl2ZXJlZBgBIAEoCCJvCg1DYW5jZWxSZXF1ZXN0EgoKAmlkGAEgASgJEhoKDWtpbGxfZ3JhY2VfbXMYAiABKA1IAIgBARIPCgdub193YWl0GAMgASgIEhMKC2luc3RhbmNlX2lkGAQgASgJQhAKDl9raWxsX2dyYWNlX21zIjkKDkNhbmNlbFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24iPgoKR2V0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIPCgdvcl9uYW1lGAMgASgIIjYKC0dldFJlc3BvbnNlEicKBnJlY29yZBgBIAEoCzIXLmd1ZXN0d2lyZS52MS5FeGVjdXRpb24i1QEKC0xpc3RSZXF1ZXN0EiYKCHN0YXR1c2VzGAEgAygOMhQuZ3Vlc3R3aXJlLnYxLlN0YXR1cxI1CgZsYWJlbHMYAiADKAsyJS5ndWVzdHdpcmUudjEuTGlzdFJlcXVlc3QuTGFiZWxzRW50cnkSFgoJcGFnZV9zaXplGAMgASgNSACIAQESEgoKcGFnZV90b2tlbhgEIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgwKCl9wYWdlX3NpemUiUQoMTGlzdFJlc3BvbnNlEigKB3JlY29yZHMYASADKAsyFy5ndWVzdHdpcmUudjEuRXhlY3V0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJkCgtXYWl0UmVxdWVzdBIKCgJpZBgBIAEoCRITCgtpbnN0YW5jZV9pZBgCIAEoCRIUCgd3YWl0X21zGAMgASgNSACIAQESEgoKdW50aWxfZXhpdBgEIAEoCEIKCghfd2FpdF9tcyI3CgxXYWl0UmVzcG9uc2USJwoGcmVjb3JkGAEgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbiLrAQoVV2FpdFVudGlsUmVhZHlSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJEhQKB3dhaXRfbXMYAyABKA1IAYgBARIOCgRwb3J0GAQgASgNSAASFQoLc29ja2V0X3BhdGgYBSABKAlIABItCgdhZGRyZXNzGAYgASgLMhouZ3Vlc3R3aXJlLnYxLkd1ZXN0QWRkcmVzc0gAEg4KBHRleHQYByABKAlIABIRCgdwYXR0ZXJuGAggASgJSAASDgoGY3Vyc29yGAkgASgEQgYKBHNpZ25CCgoIX3dhaXRfbXMirAEKFldhaXRVbnRpbFJlYWR5UmVzcG9uc2USDQoFcmVhZHkYASABKAgSDQoFZW5kZWQYAiABKAgSDAoEbGluZRgDIAEoCRIOCgZjdXJzb3IYBCABKAQSJwoGcmVjb3JkGAUgASgLMhcuZ3Vlc3R3aXJlLnYxLkV4ZWN1dGlvbhITCgtsYXN0X291dHB1dBgGIAEoDBIYChB1bnNlYXJjaGVkX2J5dGVzGAcgASgEIjEKDlJlbGVhc2VSZXF1ZXN0EgoKAmlkGAEgASgJEhMKC2luc3RhbmNlX2lkGAIgASgJIhEKD1JlbGVhc2VSZXNwb25zZSIdCg5Db25maXJtUmVxdWVzdBILCgNpZHMYASADKAkiEQoPQ29uZmlybVJlc3BvbnNlKk4KCE92ZXJmbG93EhgKFE9WRVJGTE9XX1VOU1BFQ0lGSUVEEAASEQoNT1ZFUkZMT1dfU1RPUBABEhUKEU9WRVJGTE9XX1RSVU5DQVRFEAIqaQoJQWZ0ZXJFeGl0EhoKFkFGVEVSX0VYSVRfVU5TUEVDSUZJRUQQABIUChBBRlRFUl9FWElUX0xFQVZFEAESFQoRQUZURVJfRVhJVF9GT0xMT1cQAhITCg9BRlRFUl9FWElUX0tJTEwQAypLCgdBY2tNb2RlEhgKFEFDS19NT0RFX1VOU1BFQ0lGSUVEEAASEQoNQUNLX01PREVfQVVUTxABEhMKD0FDS19NT0RFX01BTlVBTBACKnwKC1NpZ25hbFNjb3BlEhwKGFNJR05BTF9TQ09QRV9VTlNQRUNJRklFRBAAEhgKFFNJR05BTF9TQ09QRV9QUk9DRVNTEAESHgoaU0lHTkFMX1NDT1BFX1BST0NFU1NfR1JPVVAQAhIVChFTSUdOQUxfU0NPUEVfVFJFRRADMocMCg5Qcm9jZXNzU2VydmljZRJRCgRFeGVjEhkuZ3Vlc3R3aXJlLnYxLkV4ZWNSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLkV4ZWNSZXNwb25zZSIS2t0aBGV4ZWPg3RoC6t0aAmlkElQKBVNwYXduEhouZ3Vlc3R3aXJlLnYxLlNwYXduUmVxdWVzdBobLmd1ZXN0d2lyZS52MS5TcGF3blJlc3BvbnNlIhLa3RoEZXhlY+DdGgLq3RoCaWQSVgoGU3RyZWFtEhsuZ3Vlc3R3aXJlLnYxLlN0cmVhbVJlcXVlc3QaEy5ndWVzdHdpcmUudjEuRXZlbnQiGNrdGgRleGVj4N0aAurdGghzdGFydC5pZDABEl8KBkF0dGFjaBIbLmd1ZXN0d2lyZS52MS5BdHRhY2hSZXF1ZXN0GhMuZ3Vlc3R3aXJlLnYxLkV2ZW50Ih/a3RoGYXR0YWNo4N0aAurdGg1vcGVuLnN0YXJ0LmlkKAEwARJgCgpSZWFkT3V0cHV0Eh8uZ3Vlc3R3aXJlLnYxLlJlYWRPdXRwdXRSZXF1ZXN0GiAuZ3Vlc3R3aXJlLnYxLlJlYWRPdXRwdXRSZXNwb25zZSIP2t0aB3JlY29yZHPg3RoBEmcKCldyaXRlSW5wdXQSHy5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlcXVlc3QaIC5ndWVzdHdpcmUudjEuV3JpdGVJbnB1dFJlc3BvbnNlIhba3RoEZXhlY+DdGgLq3RoGb2Zmc2V0EkgKA0FjaxIYLmd1ZXN0d2lyZS52MS5BY2tSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkFja1Jlc3BvbnNlIgza3RoEZXhlY+DdGgESVQoGUmVzaXplEhsuZ3Vlc3R3aXJlLnYxLlJlc2l6ZVJlcXVlc3QaHC5ndWVzdHdpcmUudjEuUmVzaXplUmVzcG9uc2UiENrdGgh0ZXJtaW5hbODdGgESXAoJR2V0U2NyZWVuEh4uZ3Vlc3R3aXJlLnYxLkdldFNjcmVlblJlcXVlc3QaHy5ndWVzdHdpcmUudjEuR2V0U2NyZWVuUmVzcG9uc2UiDtrdGgZzY3JlZW7g3RoBEl8KBlNpZ25hbBIbLmd1ZXN0d2lyZS52MS5TaWduYWxSZXF1ZXN0GhwuZ3Vlc3R3aXJlLnYxLlNpZ25hbFJlc3BvbnNlIhra3RoEZXhlY+DdGgLq3RoKcmVxdWVzdF9pZBJRCgZDYW5jZWwSGy5ndWVzdHdpcmUudjEuQ2FuY2VsUmVxdWVzdBocLmd1ZXN0d2lyZS52MS5DYW5jZWxSZXNwb25zZSIM2t0aBGV4ZWPg3RoBEksKA0dldBIYLmd1ZXN0d2lyZS52MS5HZXRSZXF1ZXN0GhkuZ3Vlc3R3aXJlLnYxLkdldFJlc3BvbnNlIg+QAgLa3RoEZXhlY+DdGgESUQoETGlzdBIZLmd1ZXN0d2lyZS52MS5MaXN0UmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5MaXN0UmVzcG9uc2UiEpACAtrdGgdyZWNvcmRz4N0aARJRCgRXYWl0EhkuZ3Vlc3R3aXJlLnYxLldhaXRSZXF1ZXN0GhouZ3Vlc3R3aXJlLnYxLldhaXRSZXNwb25zZSISkAIC2t0aB3JlY29yZHPg3RoBEm0KDldhaXRVbnRpbFJlYWR5EiMuZ3Vlc3R3aXJlLnYxLldhaXRVbnRpbFJlYWR5UmVxdWVzdBokLmd1ZXN0d2lyZS52MS5XYWl0VW50aWxSZWFkeVJlc3BvbnNlIhCQAgLa3RoFcmVhZHng3RoBElcKB1JlbGVhc2USHC5ndWVzdHdpcmUudjEuUmVsZWFzZVJlcXVlc3QaHS5ndWVzdHdpcmUudjEuUmVsZWFzZVJlc3BvbnNlIg/a3RoHcmVjb3Jkc+DdGgESWgoHQ29uZmlybRIcLmd1ZXN0d2lyZS52MS5Db25maXJtUmVxdWVzdBodLmd1ZXN0d2lyZS52MS5Db25maXJtUmVzcG9uc2UiEpACAtrdGgdjb25maXJt4N0aAUJKQgxQcm9jZXNzUHJvdG9QAVo4Z3Vlc3R3aXJlLmV4YW1wbGUvZ3Vlc3R3aXJlL2dlbi9ndWVzdHdpcmUvdjE7Z3Vlc3R3aXJldjFiBnByb3RvMw", [file_guestwire_v1_execution, file_guestwire_v1_options, file_guestwire_v1_tunnel]);
 
 /**
- * Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
+ * What Exec takes. Fields 1 to 29 are the same in ExecRequest and SpawnRequest.
  *
- * The program leads a new session, with descriptors 0 to 2 and no other, and default signal state.
+ * The program leads a new session. It has the descriptors 0 to 2 and no others, and no signal is ignored or
+ * blocked.
  *
  * @generated from message guestwire.v1.ExecRequest
  */
 export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   /**
-   * The program, run as execvp would: a name is looked up on the command's own PATH, a relative
-   * path from `cwd`, and a text file with no "#!" line runs under /bin/sh. Nothing is split.
+   * The program, which is run as execvp would run it. A name is looked up on the command's own PATH, a
+   * relative path starts at `cwd`, and a text file with no "#!" line runs under /bin/sh. The string is never
+   * split into words.
    *
    * @generated from field: string command = 1;
    */
@@ -41,16 +43,19 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   args: string[];
 
   /**
-   * Absolute. Default: the workspace.
+   * The working directory, as an absolute path. Default: the workspace.
    *
    * @generated from field: string cwd = 3;
    */
   cwd: string;
 
   /**
-   * Laid over, lowest first: PATH, LANG and HOME=<workspace>; the user's USER, LOGNAME and SHELL, and
-   * a named user's HOME; the guest's /etc/environment and locale; the backend's defaults. An empty
-   * value counts. Names match [A-Za-z_][A-Za-z0-9_]*.
+   * Environment variables. The program's environment is built from the following layers, each of which
+   * overrides those before it. First come PATH, LANG and HOME=<workspace>. Then come USER, LOGNAME and SHELL
+   * from the user's account, and HOME too if a user was named. Then come the guest's /etc/environment and
+   * locale files, then the backend's defaults, and last this field.
+   *
+   * An empty value sets the variable to the empty string. Names must match [A-Za-z_][A-Za-z0-9_]*.
    * GUESTWIRE_EXECUTION is always "<instance id>/<id>", and may not be set here.
    *
    * @generated from field: map<string, string> env = 4;
@@ -58,15 +63,16 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   env: { [key: string]: string };
 
   /**
-   * [user] A name or uid, with an optional ":group" name or gid. Brings that user's groups.
+   * [user] The user to run as: a name or uid, with an optional ":group" name or gid. The program also gets
+   * that user's supplementary groups.
    *
    * @generated from field: string user = 5;
    */
   user: string;
 
   /**
-   * [script] Stored in a private file that is removed afterwards. The program run is
-   * `command args... FILE script_args...`, and `command` defaults to /bin/sh.
+   * [script] A script to run. The backend stores it in a private file, which it removes afterwards, and runs
+   * `command args... FILE script_args...`. `command` then defaults to /bin/sh.
    *
    * @generated from field: optional bytes script = 6;
    */
@@ -80,62 +86,68 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   scriptArgs: string[];
 
   /**
-   * Matches [A-Za-z0-9][A-Za-z0-9_.-]{0,127}. Default: one that the backend makes up.
+   * The execution's id, which must match [A-Za-z0-9][A-Za-z0-9_.-]{0,127}. Default: the backend generates
+   * one.
    *
-   * A start under a used id never runs. For the same command it is answered from the first one's
-   * record or start failure (EXPIRED if that is gone), and for another it is ALREADY_EXISTS. Two
-   * commands are the same if both are Execs or neither is, both have a terminal or neither has, and
-   * they agree in command, args, cwd, env, user, script, script_args, merge_stderr, stdin, name
-   * and session. A start refused with any other error than START_FAILED does not use its id.
+   * A start with an id that has been used never runs. If it is the same command, it is answered with the
+   * first start's record or start failure, or with EXPIRED if that is no longer kept. If it is another
+   * command, it is ALREADY_EXISTS. Two commands are the same if both are Execs or neither is, both have a
+   * terminal or neither has, and they agree in command, args, cwd, env, user, script, script_args,
+   * merge_stderr, stdin, name and session. A start that is refused with any error other than START_FAILED
+   * does not use up its id.
    *
    * @generated from field: string id = 8;
    */
   id: string;
 
   /**
-   * The instance that the caller expects. Under another, an unknown id is INTERRUPTED and does not run.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know `id`, the start is INTERRUPTED and does not run.
    *
    * @generated from field: string instance_id = 9;
    */
   instanceId: string;
 
   /**
-   * What this start relies on. One that the backend does not declare is UNSUPPORTED or DISABLED.
+   * The capabilities that this start relies on. If the backend does not declare one of them, the start is
+   * UNSUPPORTED or DISABLED.
    *
    * @generated from field: repeated string required_capabilities = 10;
    */
   requiredCapabilities: string[];
 
   /**
-   * [records] For finding it with List. Keys are not empty.
+   * [records] Labels by which List can find the execution. A key must not be empty.
    *
    * @generated from field: map<string, string> labels = 11;
    */
   labels: { [key: string]: string };
 
   /**
-   * 1 ms to `Limits.max_timeout_ms`, on the guest's monotonic clock. Default: `Limits.exec_timeout_ms`.
+   * The time after which the execution is stopped, on the guest's monotonic clock: from 1 ms to
+   * `Limits.max_timeout_ms`. Default: `Limits.exec_timeout_ms`.
    *
    * @generated from field: optional uint32 timeout_ms = 12;
    */
   timeoutMs?: number | undefined;
 
   /**
-   * From SIGTERM to SIGKILL when it is stopped. Default: `Limits.kill_grace_ms`.
+   * The time from SIGTERM to SIGKILL when the execution is stopped. Default: `Limits.kill_grace_ms`.
    *
    * @generated from field: optional uint32 kill_grace_ms = 13;
    */
   killGraceMs?: number | undefined;
 
   /**
-   * Default: LEAVE.
+   * What becomes of children that outlive the program. Default: LEAVE.
    *
    * @generated from field: guestwire.v1.AfterExit after_exit = 14;
    */
   afterExit: AfterExit;
 
   /**
-   * Gives stdout and stderr one pipe, so that their order is true.
+   * Gives stdout and stderr one pipe, so that the log has their bytes in the order in which they were
+   * written.
    *
    * @generated from field: bool merge_stderr = 15;
    */
@@ -149,80 +161,83 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   limits?: ResourceLimits | undefined;
 
   /**
-   * How long the owner may be gone before the execution is stopped and its undelivered output may
-   * be dropped. An Exec's owner is present while an Exec call waits; another's, while it has a
-   * stream or a call open. Default: `Limits.abandon_after_ms`, or 0 for a start with no id.
+   * How long the owner may be absent before the execution is stopped, and its undelivered output may be
+   * dropped. The owner of an Exec is present while an Exec call is waiting for it. Any other owner is present
+   * while it has a stream or another call open. Default: `Limits.abandon_after_ms`, or 0 for a start with no
+   * id.
    *
    * @generated from field: optional uint32 abandon_after_ms = 17;
    */
   abandonAfterMs?: number | undefined;
 
   /**
-   * Waits for the owner for ever. Excludes `abandon_after_ms`.
+   * Waits for an absent owner for ever. It cannot be combined with `abandon_after_ms`.
    *
    * @generated from field: bool never_abandon = 18;
    */
   neverAbandon: boolean;
 
   /**
-   * [bytes] In place of `command`, for one that is not UTF-8.
+   * [bytes] Use this instead of `command` for a program whose name is not UTF-8.
    *
    * @generated from field: bytes command_bytes = 19;
    */
   commandBytes: Uint8Array;
 
   /**
-   * [bytes] In place of `args`, if any of them is not UTF-8.
+   * [bytes] Use this instead of `args` if any argument is not UTF-8.
    *
    * @generated from field: repeated bytes args_bytes = 20;
    */
   argsBytes: Uint8Array[];
 
   /**
-   * [bytes] In place of `cwd`, for one that is not UTF-8.
+   * [bytes] Use this instead of `cwd` for a path that is not UTF-8.
    *
    * @generated from field: bytes cwd_bytes = 21;
    */
   cwdBytes: Uint8Array;
 
   /**
-   * The caller made `id` up at random, and repeats this start for `Limits.id_memory_ms` at most. The
-   * backend may forget the id after that. Any other id is remembered until the guest reboots.
+   * Declares that the caller generated `id` at random, and will repeat this start for `Limits.id_memory_ms`
+   * at most. The backend may forget the id after that. Any other id is remembered until the guest reboots.
    *
    * @generated from field: bool generated_id = 22;
    */
   generatedId: boolean;
 
   /**
-   * [confirm] The caller will call Confirm once it has the ending, and nothing else counts as proof
-   * that it arrived. Without this, the backend goes by what the connection tells it, which a proxy
-   * in between can make untrue.
+   * [confirm] Declares that the caller will call Confirm once it has received the ending. The backend then
+   * accepts nothing else as proof of that. Without this, the backend infers it from the connection, which a
+   * proxy in between can make unreliable.
    *
    * @generated from field: bool will_confirm = 23;
    */
   willConfirm: boolean;
 
   /**
-   * `command` is a shell, and `args` is "-c" or "-lc" and then the text to run. The backend keeps a
-   * login profile from losing a PATH that `env` or its own defaults asked for, and takes a text of
-   * up to `Limits.max_script_bytes`, which it runs from a private file if it is too long for Linux.
-   * With a `script` and the one argument "-l", it keeps the PATH too.
+   * Declares that `command` is a shell, and that `args` is "-c" or "-lc" and then the text to run. The
+   * backend then does two things. It keeps a login profile from discarding a PATH that `env` or the backend's
+   * defaults have set. And it accepts a text of up to `Limits.max_script_bytes`, which it runs from a private
+   * file if it is too long for one argument in Linux. With a `script` and the single argument "-l", the PATH
+   * is kept in the same way.
    *
    * @generated from field: bool shell_text = 24;
    */
   shellText: boolean;
 
   /**
-   * No deadline, unless the operator has set a maximum. It overrides `timeout_ms`.
+   * Asks for no deadline. A maximum that the operator has set still applies. This overrides `timeout_ms`.
    *
    * @generated from field: bool no_timeout = 25;
    */
   noTimeout: boolean;
 
   /**
-   * [names] A handle for people, which Get can look up. Unlike an id, it is free again once its
-   * execution is no longer active; until then another start with it is ALREADY_EXISTS. It has the form
-   * of an id, but may not look like a generated one: 24 or more hexadecimal digits and dashes.
+   * [names] A name for people to use, which Get can look up. Unlike an id, it can be used again once its
+   * execution is no longer active. Until then, another start with the same name is ALREADY_EXISTS. It has the
+   * form of an id, but must not look like a generated one, that is, consist of 24 or more hexadecimal digits
+   * and dashes.
    *
    * @generated from field: string name = 26;
    */
@@ -243,7 +258,7 @@ export type ExecRequest = Message<"guestwire.v1.ExecRequest"> & {
   stdin: Uint8Array;
 
   /**
-   * For both streams together. Default: `Limits.exec_output_bytes`.
+   * The limit on stdout and stderr together. Default: `Limits.exec_output_bytes`.
    *
    * @generated from field: optional uint64 max_output_bytes = 31;
    */
@@ -265,29 +280,30 @@ export const ExecRequestSchema: GenMessage<ExecRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 0);
 
 /**
- * What a start runs in a session. The start's `cwd` and `env` hold for this line alone, and its `user`
- * must be empty or the session's. It may have no `script` and no `shell_text`.
+ * What a start runs in a session. The start's `cwd` and `env` apply to this line alone, and its `user` must
+ * be empty or the session's user. The start may not set `script` or `shell_text`.
  *
  * @generated from message guestwire.v1.SessionLine
  */
 export type SessionLine = Message<"guestwire.v1.SessionLine"> & {
   /**
-   * An unknown session is NOT_FOUND, and nothing runs.
+   * The session's name. If there is no such session, the start is NOT_FOUND, and nothing runs.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * Shell text, of up to `Limits.max_script_bytes`. It excludes the start's `command` and `args`. With
-   * those instead, the session's shell runs them as one command, with each word quoted.
+   * The shell text to run, of up to `Limits.max_script_bytes`. It cannot be combined with the start's
+   * `command` and `args`. If those are given instead, the session's shell runs them as one command, with each
+   * word quoted.
    *
    * @generated from field: optional bytes line = 2;
    */
   line?: Uint8Array | undefined;
 
   /**
-   * As after "&" in a shell: the line sees the session, and changes nothing in it.
+   * Runs the line as if "&" followed it: it sees the session's state, but its changes are not kept.
    *
    * @generated from field: bool background = 3;
    */
@@ -380,20 +396,21 @@ export const CutSchema: GenMessage<Cut> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 3);
 
 /**
- * A limit that cannot be enforced is UNSUPPORTED, never ignored.
+ * Limits on the resources of an execution. If the backend cannot enforce one, the start is UNSUPPORTED: a
+ * limit is never ignored.
  *
  * @generated from message guestwire.v1.ResourceLimits
  */
 export type ResourceLimits = Message<"guestwire.v1.ResourceLimits"> & {
   /**
-   * [limits.memory] For the whole tree, with no swap.
+   * [limits.memory] The most memory that the whole tree may use. It may use no swap.
    *
    * @generated from field: optional uint64 memory_bytes = 1;
    */
   memoryBytes?: bigint | undefined;
 
   /**
-   * [limits.pids] Processes and threads in the whole tree.
+   * [limits.pids] The most processes and threads that the whole tree may have.
    *
    * @generated from field: optional uint32 pids = 2;
    */
@@ -407,7 +424,8 @@ export type ResourceLimits = Message<"guestwire.v1.ResourceLimits"> & {
   cpus?: number | undefined;
 
   /**
-   * [limits.rlimits] By the name after RLIMIT_, in lower case: "nofile", "core", "fsize" and so on.
+   * [limits.rlimits] Limits for each process. A key is the name after RLIMIT_, in lower case: "nofile",
+   * "core", "fsize" and so on.
    *
    * @generated from field: map<string, guestwire.v1.Rlimit> rlimits = 4;
    */
@@ -450,7 +468,7 @@ export const RlimitSchema: GenMessage<Rlimit> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 5);
 
 /**
- * See ExecRequest for fields 1 to 29. Only the differences are told here.
+ * What Spawn takes. ExecRequest describes fields 1 to 29, and only the differences are given here.
  *
  * @generated from message guestwire.v1.SpawnRequest
  */
@@ -533,7 +551,7 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   labels: { [key: string]: string };
 
   /**
-   * Default: none, unless the operator has set a maximum.
+   * As in ExecRequest, but by default there is no deadline, unless the operator has set a maximum.
    *
    * @generated from field: optional uint32 timeout_ms = 12;
    */
@@ -547,7 +565,7 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   killGraceMs?: number | undefined;
 
   /**
-   * Default: FOLLOW, or LEAVE with a terminal.
+   * As in ExecRequest, but the default is FOLLOW, or LEAVE with a terminal.
    *
    * @generated from field: guestwire.v1.AfterExit after_exit = 14;
    */
@@ -568,8 +586,8 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   limits?: ResourceLimits | undefined;
 
   /**
-   * An execution that has once been detached is not stopped when a later owner is gone this long:
-   * it is detached again.
+   * As in ExecRequest, with one exception. If the execution has ever been detached, it is not stopped when a
+   * later owner is absent for this long. It becomes detached again instead.
    *
    * @generated from field: optional uint32 abandon_after_ms = 17;
    */
@@ -646,24 +664,24 @@ export type SpawnRequest = Message<"guestwire.v1.SpawnRequest"> & {
   session?: SessionLine | undefined;
 
   /**
-   * Keeps input open for WriteInput. Otherwise it is at end of file. A terminal's is always open.
+   * Keeps the input open for WriteInput. Otherwise the program reads end of file at once. A terminal's input
+   * is always open.
    *
    * @generated from field: bool open_stdin = 40;
    */
   openStdin: boolean;
 
   /**
-   * Makes the caller the owner. A Spawn call without it is detached [detach]. A repeated start
-   * acts as a call by this key with `owner_epoch` 1.
+   * Makes the caller the owner, with this key. Without a key, a Spawn call starts a detached execution
+   * [detach]. A repeated start is treated as a call with this key and `owner_epoch` 1.
    *
    * @generated from field: string owner_key = 41;
    */
   ownerKey: string;
 
   /**
-   * How much of the newest output stays readable as history. Default:
-   * `Limits.detached_retain_bytes` while it is detached or if its id was chosen, and otherwise
-   * `Limits.retain_bytes`.
+   * How much of the newest output stays readable as history. The default is `Limits.detached_retain_bytes`
+   * while the execution is detached, or if the caller chose its id. Otherwise it is `Limits.retain_bytes`.
    *
    * @generated from field: optional uint64 retain_bytes = 42;
    */
@@ -705,8 +723,8 @@ export type Terminal = Message<"guestwire.v1.Terminal"> & {
   rows?: number | undefined;
 
   /**
-   * The value of TERM, unless `env` has one. Default: "xterm-256color". If the guest's terminfo lacks
-   * this type and has a common one, the program gets that one.
+   * The value of TERM, unless `env` sets that. Default: "xterm-256color". If the guest's terminfo lacks this
+   * type but has a common one, the program gets the common type instead.
    *
    * @generated from field: string term = 3;
    */
@@ -754,7 +772,7 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
    */
   execution: {
     /**
-     * One that has been started.
+     * The id of an execution that has already been started.
      *
      * @generated from field: string id = 1;
      */
@@ -762,8 +780,8 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
     case: "id";
   } | {
     /**
-     * Starts it, attached, with this stream as its owner's. Its errors are Spawn's. It brings its
-     * own `instance_id` and `owner_key`: leave fields 3 and 5 to 7 unset.
+     * Starts an execution, with this stream as its owner's stream. The errors are those of Spawn. The start
+     * has its own `instance_id` and `owner_key`, so leave fields 3 and 5 to 7 unset.
      *
      * @generated from field: guestwire.v1.SpawnRequest start = 2;
      */
@@ -772,39 +790,41 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 3;
    */
   instanceId: string;
 
   /**
-   * Where to begin. It acknowledges nothing, except under ACK_MODE_AUTO and for a new owner.
+   * Where in the log to begin. This acknowledges the output before it only under ACK_MODE_AUTO, or if the
+   * caller is a new owner.
    *
    * @generated from field: uint64 cursor = 4;
    */
   cursor: bigint;
 
   /**
-   * Without a key the reader is an observer: it slows nobody, and gets a gap if it falls behind.
-   * With the owner's key this stream replaces the owner's last, which ends with ABORTED. With any
-   * key it becomes the owner of a detached execution. An Exec cannot be owned: INVALID_STATE.
+   * Without a key, the reader is an observer: it never slows the program, and gets a gap if it falls behind.
+   * With the owner's key, this stream replaces the owner's previous stream, which ends with ABORTED. With any
+   * key, the caller becomes the owner of a detached execution. A key is INVALID_STATE for an Exec, whose only
+   * owner is the Exec call.
    *
    * @generated from field: string owner_key = 5;
    */
   ownerKey: string;
 
   /**
-   * The `owner_epoch` of the record that this owner's first stream began with. Redials name it, so
-   * that a replaced owner never comes back. 0 names none.
+   * The `owner_epoch` of the record with which this owner's first stream began. Send it when you reconnect,
+   * so that an owner who has been replaced can never take the execution back. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 6;
    */
   ownerEpoch: number;
 
   /**
-   * Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set on a redial.
+   * Replaces another owner, whose stream ends with ALREADY_ATTACHED. Never set this when you reconnect.
    *
    * @generated from field: bool takeover = 7;
    */
@@ -818,16 +838,18 @@ export type StreamRequest = Message<"guestwire.v1.StreamRequest"> & {
   ackMode: AckMode;
 
   /**
-   * [snapshots] `cursor` is where the output ends that this reader was sent before. If the backend has
-   * not sent that much, the reader has bytes from a time that a restore has undone: INTERRUPTED.
+   * [snapshots] Declares that `cursor` is the end of the output that this reader received earlier. If the
+   * backend has not sent that much, the reader has output that a restore has undone, and the call is
+   * INTERRUPTED.
    *
    * @generated from field: bool resumes = 9;
    */
   resumes: boolean;
 
   /**
-   * [snapshots] If the log has other bytes there, the same. A restored backend can have sent as much
-   * into a connection that it still took for open.
+   * [snapshots] A hash of the last output that this reader received. If the log has other bytes there, the
+   * call is INTERRUPTED. `resumes` alone can miss a restore, because a restored backend may have sent just as
+   * much output into a connection that it believed was still open.
    *
    * @generated from field: guestwire.v1.ReceivedTail received_tail = 10;
    */
@@ -842,20 +864,21 @@ export const StreamRequestSchema: GenMessage<StreamRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 9);
 
 /**
- * The last bytes before a reader's cursor, of both streams in the log's order, with no gap in them.
+ * Describes the last bytes before a reader's cursor. They are those of both streams, in the log's order, and
+ * must not span a gap.
  *
  * @generated from message guestwire.v1.ReceivedTail
  */
 export type ReceivedTail = Message<"guestwire.v1.ReceivedTail"> & {
   /**
-   * How many: 4,096 at most. The backend checks them only if it still has them all.
+   * How many bytes were hashed: 4,096 at most. The backend checks them only if it still has them all.
    *
    * @generated from field: uint32 bytes = 1;
    */
   bytes: number;
 
   /**
-   * Their hash by FNV-1a, of 32 bits.
+   * Their 32-bit FNV-1a hash.
    *
    * @generated from field: fixed32 fnv1a = 2;
    */
@@ -870,8 +893,8 @@ export const ReceivedTailSchema: GenMessage<ReceivedTail> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 10);
 
 /**
- * The first message is `open`, and no other is. In the rest, `id`, `instance_id`, `owner_key`,
- * `owner_epoch` and `wait_ms` are ignored: they are this stream's.
+ * What Attach takes. The first message must be `open`, and no later one may be. In later messages, `id`,
+ * `instance_id`, `owner_key`, `owner_epoch` and `wait_ms` are ignored, because the stream's own values apply.
  *
  * @generated from message guestwire.v1.AttachRequest
  */
@@ -891,7 +914,8 @@ export type AttachRequest = Message<"guestwire.v1.AttachRequest"> & {
     case: "open";
   } | {
     /**
-     * Must not pass `InputState.limit`: PROTOCOL_ERROR. `input` events are the answers.
+     * Writes input, as WriteInput does. Input past `InputState.limit` is PROTOCOL_ERROR. The backend answers
+     * with `input` events.
      *
      * @generated from field: guestwire.v1.WriteInputRequest input = 2;
      */
@@ -937,8 +961,8 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -952,14 +976,14 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
   cursor: bigint;
 
   /**
-   * Default 1 MiB; 1 byte to 4 MiB.
+   * The most output to return, from 1 byte to 4 MiB. Default 1 MiB.
    *
    * @generated from field: optional uint32 max_bytes = 4;
    */
   maxBytes?: number | undefined;
 
   /**
-   * How long to wait for output or the end. Default 30 s; `Limits.max_wait_ms` at most.
+   * How long to wait for output, or for the end. Default 30 s, and `Limits.max_wait_ms` at most.
    *
    * @generated from field: optional uint32 wait_ms = 5;
    */
@@ -973,8 +997,8 @@ export type ReadOutputRequest = Message<"guestwire.v1.ReadOutputRequest"> & {
   ownerKey: string;
 
   /**
-   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-   * none.
+   * The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+   * ALREADY_ATTACHED. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 7;
    */
@@ -995,7 +1019,7 @@ export const ReadOutputRequestSchema: GenMessage<ReadOutputRequest> = /*@__PURE_
  */
 export type ReadOutputResponse = Message<"guestwire.v1.ReadOutputResponse"> & {
   /**
-   * What is missing between the cursor asked for and `output`.
+   * Set if output is missing between the requested cursor and `output`.
    *
    * @generated from field: guestwire.v1.Gap gap = 1;
    */
@@ -1051,8 +1075,8 @@ export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -1066,31 +1090,32 @@ export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
   ownerKey: string;
 
   /**
-   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-   * none.
+   * The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+   * ALREADY_ATTACHED. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
 
   /**
-   * The count of input bytes before `data`. Bytes that were already accepted are skipped, so a
-   * write can be repeated. Absent, the data is appended, and a repeat would double it.
+   * The number of input bytes before `data`. Bytes that were already accepted are skipped, so a write can be
+   * repeated. If this is absent, the data is appended, and a repeat would append it again.
    *
    * @generated from field: optional uint64 offset = 5;
    */
   offset?: bigint | undefined;
 
   /**
-   * New bytes after the end of input are INVALID_STATE. After `closed` they are dropped.
+   * The bytes to write. New bytes after the end of input are INVALID_STATE. Once the input is `closed`, they
+   * are dropped.
    *
    * @generated from field: bytes data = 6;
    */
   data: Uint8Array;
 
   /**
-   * Input ends after `data`: its total length is `offset` plus the length of `data`. It takes
-   * effect only if all of `data` is accepted. A terminal's program is not told: send it Ctrl-D.
+   * Ends the input after `data`, so that its total length is `offset` plus the length of `data`. This takes
+   * effect only if all of `data` is accepted. A program on a terminal is not told of the end: send it Ctrl-D.
    *
    * @generated from field: bool eof = 7;
    */
@@ -1104,8 +1129,9 @@ export type WriteInputRequest = Message<"guestwire.v1.WriteInputRequest"> & {
   hangUp: boolean;
 
   /**
-   * How long to wait for credit, when `data` passes it or none is left. Then the answer's offset
-   * tells how much was taken. Default 30 s; `Limits.max_wait_ms` at most.
+   * How long to wait if `data` reaches past `InputState.limit`, or the input is already at that limit. After
+   * that time, the answer's offset shows how much was accepted. Default 30 s, and `Limits.max_wait_ms` at
+   * most.
    *
    * @generated from field: optional uint32 wait_ms = 9;
    */
@@ -1126,7 +1152,7 @@ export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE_
  */
 export type WriteInputResponse = Message<"guestwire.v1.WriteInputResponse"> & {
   /**
-   * How far the input has got. Less than was sent may have been accepted, so go on from its `offset`.
+   * The input's state. The backend may have accepted less than was sent, so continue from its `offset`.
    *
    * @generated from field: guestwire.v1.InputState input = 1;
    */
@@ -1154,8 +1180,8 @@ export type AckRequest = Message<"guestwire.v1.AckRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -1169,23 +1195,24 @@ export type AckRequest = Message<"guestwire.v1.AckRequest"> & {
   ownerKey: string;
 
   /**
-   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-   * none.
+   * The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+   * ALREADY_ATTACHED. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 4;
    */
   ownerEpoch: number;
 
   /**
-   * Cumulative: an older cursor changes nothing. With no owner and no epoch named, nothing happens.
+   * Acknowledges the whole log up to this cursor, so an older cursor changes nothing. If the execution has no
+   * owner and the call names no epoch, the call does nothing.
    *
    * @generated from field: uint64 cursor = 5;
    */
   cursor: bigint;
 
   /**
-   * [detach] Gives up ownership. The execution runs on detached, and the owner's stream goes on as
-   * an observer's. Succeeds whenever there is no owner, so it can be repeated.
+   * [detach] Gives up ownership. The execution runs on detached, and the owner's stream continues as an
+   * observer's. This succeeds whenever there is no owner, so it can be repeated.
    *
    * @generated from field: bool detach = 6;
    */
@@ -1228,8 +1255,8 @@ export type ResizeRequest = Message<"guestwire.v1.ResizeRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -1243,8 +1270,8 @@ export type ResizeRequest = Message<"guestwire.v1.ResizeRequest"> & {
   ownerKey: string;
 
   /**
-   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-   * none.
+   * The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+   * ALREADY_ATTACHED. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 4;
    */
@@ -1288,9 +1315,12 @@ export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 19);
 
 /**
- * An observer draws the screen, and reads the log from its cursor. An owner must not show what was printed
- * before it became the owner, since its terminal would answer the queries in that. So it opens its stream
- * at the cursor of a first screen, resizes, draws a second screen, and skips the output before that one's cursor.
+ * What GetScreen takes. An observer draws the screen, and then reads the log from the answer's cursor.
+ *
+ * An owner must not show output that was printed before it became the owner, because its terminal would
+ * answer any queries in that output, such as a request for the cursor's position. So an owner gets a first
+ * screen, and opens its stream at that screen's cursor. It then resizes the terminal, draws a second screen,
+ * and skips the output before the second screen's cursor.
  *
  * @generated from message guestwire.v1.GetScreenRequest
  */
@@ -1303,24 +1333,25 @@ export type GetScreenRequest = Message<"guestwire.v1.GetScreenRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
-   * With the owner's key, the caller says that it shows none of what its stream has brought so far. If the
-   * program is waiting for the answer to a query in that, the backend gives it, once.
+   * By giving the owner's key, the caller declares that it will show none of the output that its stream has
+   * delivered so far. If the program is waiting for the answer to a query in that output, the backend answers
+   * the query, once.
    *
    * @generated from field: string owner_key = 3;
    */
   ownerKey: string;
 
   /**
-   * The record's `owner_epoch` when the caller became the owner. Any other is ALREADY_ATTACHED. 0 names
-   * none.
+   * The record's `owner_epoch` when the caller became the owner. If the epoch has changed since, the call is
+   * ALREADY_ATTACHED. 0 skips the check.
    *
    * @generated from field: uint32 owner_epoch = 4;
    */
@@ -1341,7 +1372,7 @@ export type GetScreenRequest = Message<"guestwire.v1.GetScreenRequest"> & {
   rows?: number | undefined;
 
   /**
-   * The most lines to draw of those that have scrolled off the top. Default: all that are kept.
+   * The most lines of scrollback to draw. Default: all that are kept.
    *
    * @generated from field: optional uint32 scrollback_lines = 7;
    */
@@ -1362,8 +1393,8 @@ export const GetScreenRequestSchema: GenMessage<GetScreenRequest> = /*@__PURE__*
  */
 export type GetScreenResponse = Message<"guestwire.v1.GetScreenResponse"> & {
   /**
-   * Written to a fresh terminal of this size, these bytes give it the text, the cursor and the modes. They
-   * hold no query, bell or clipboard write. 3 MiB at most.
+   * Bytes that, when written to a fresh terminal of this size, reproduce the text, the cursor and the modes.
+   * They hold no query, bell or clipboard write, and are 3 MiB at most.
    *
    * @generated from field: bytes drawing = 1;
    */
@@ -1384,7 +1415,8 @@ export type GetScreenResponse = Message<"guestwire.v1.GetScreenResponse"> & {
   rows: number;
 
   /**
-   * Where the log goes on. It is never less than that of an earlier answer.
+   * The position in the log from which to read after showing the drawing. It is never less than in an earlier
+   * answer.
    *
    * @generated from field: uint64 cursor = 4;
    */
@@ -1412,21 +1444,21 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
-   * Default: SIGTERM.
+   * The signal to send. Default: SIGTERM.
    *
    * @generated from oneof guestwire.v1.SignalRequest.signal
    */
   signal: {
     /**
-     * "SIGINT" or "INT", in any case.
+     * The signal's name, such as "SIGINT" or "INT", in upper or lower case.
      *
      * @generated from field: string name = 3;
      */
@@ -1434,7 +1466,7 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
     case: "name";
   } | {
     /**
-     * 1 to 64.
+     * The signal's number, from 1 to 64.
      *
      * @generated from field: uint32 number = 4;
      */
@@ -1450,8 +1482,9 @@ export type SignalRequest = Message<"guestwire.v1.SignalRequest"> & {
   scope: SignalScope;
 
   /**
-   * Any text of up to 128 bytes, to make the call safe to repeat: one that this execution has had
-   * within `Limits.id_memory_ms`, or among its last 64, is answered as before and sends nothing.
+   * Any text of up to 128 bytes, which makes the call safe to repeat. If this execution has had the same id
+   * within `Limits.id_memory_ms`, or among its last 64, the backend gives the earlier answer and sends no
+   * signal.
    *
    * @generated from field: string request_id = 6;
    */
@@ -1500,7 +1533,8 @@ export type CancelRequest = Message<"guestwire.v1.CancelRequest"> & {
   id: string;
 
   /**
-   * Default: the start's. A shorter one also hastens a stop that is under way.
+   * The time from SIGTERM to SIGKILL. Default: the start's. A shorter time also speeds up a stop that is
+   * already under way.
    *
    * @generated from field: optional uint32 kill_grace_ms = 2;
    */
@@ -1514,8 +1548,9 @@ export type CancelRequest = Message<"guestwire.v1.CancelRequest"> & {
   noWait: boolean;
 
   /**
-   * Under another instance, an unknown id is still barred from starting, but the answer is
-   * INTERRUPTED: it may have run.
+   * The instance id that the caller expects. If the backend has another instance id and does not know the
+   * execution, it still bars the id from starting. But the call is INTERRUPTED, because the execution may
+   * have run earlier.
    *
    * @generated from field: string instance_id = 4;
    */
@@ -1564,17 +1599,17 @@ export type GetRequest = Message<"guestwire.v1.GetRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
-   * [names] `id` may also be a name. Of the executions that it could mean, the answer is the active
-   * one or else the newest; if two are active, the one with that id. Every other call takes ids alone,
-   * so that its repeat cannot reach the next holder of a name.
+   * [names] Lets `id` be a name too. Of the executions with that id or name, the answer is the active one, or
+   * else the newest. If two are active, it is the one with that id. No other call accepts a name, so that a
+   * repeated call cannot reach a later execution with the same name.
    *
    * @generated from field: bool or_name = 3;
    */
@@ -1616,28 +1651,28 @@ export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
  */
 export type ListRequest = Message<"guestwire.v1.ListRequest"> & {
   /**
-   * Any of these. Default: all.
+   * Returns only records that have one of these statuses. Default: any status.
    *
    * @generated from field: repeated guestwire.v1.Status statuses = 1;
    */
   statuses: Status[];
 
   /**
-   * All of these.
+   * Returns only records that have all of these labels.
    *
    * @generated from field: map<string, string> labels = 2;
    */
   labels: { [key: string]: string };
 
   /**
-   * Default 100; 1 to 1,000. A page of large records may hold fewer.
+   * The most records to return, from 1 to 1,000. Default 100. A page of large records may hold fewer.
    *
    * @generated from field: optional uint32 page_size = 3;
    */
   pageSize?: number | undefined;
 
   /**
-   * The last page's `next_page_token`.
+   * The previous page's `next_page_token`.
    *
    * @generated from field: string page_token = 4;
    */
@@ -1665,7 +1700,7 @@ export type ListResponse = Message<"guestwire.v1.ListResponse"> & {
   records: Execution[];
 
   /**
-   * Empty on the last page.
+   * The `page_token` for the next page. It is empty on the last page.
    *
    * @generated from field: string next_page_token = 2;
    */
@@ -1693,15 +1728,15 @@ export type WaitRequest = Message<"guestwire.v1.WaitRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
-   * Default 30 s; `Limits.max_wait_ms` at most.
+   * How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
    *
    * @generated from field: optional uint32 wait_ms = 3;
    */
@@ -1757,30 +1792,31 @@ export type WaitUntilReadyRequest = Message<"guestwire.v1.WaitUntilReadyRequest"
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
   instanceId: string;
 
   /**
-   * Default 30 s; `Limits.max_wait_ms` at most.
+   * How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
    *
    * @generated from field: optional uint32 wait_ms = 3;
    */
   waitMs?: number | undefined;
 
   /**
-   * What shows that the program is ready. Output is searched line by line, in both streams, without a
-   * terminal's escape sequences. An unfinished line is searched once the program has paused.
+   * The sign that the program is ready. Output is searched line by line, in both streams, with terminal
+   * escape sequences removed. An unfinished line is searched once the program has paused.
    *
    * @generated from oneof guestwire.v1.WaitUntilReadyRequest.sign
    */
   sign: {
     /**
-     * [tunnel] A connection can be made, as for WaitForPort. While the program runs, a listener whose
-     * processes are all older than the program, or forks of such processes, does not count.
+     * [tunnel] A connection can be made to this port, as for WaitForPort. While the program runs, a server
+     * from an earlier run does not count. That is a listener whose processes are all older than the program,
+     * or are forks of such processes.
      *
      * @generated from field: uint32 port = 4;
      */
@@ -1836,34 +1872,35 @@ export const WaitUntilReadyRequestSchema: GenMessage<WaitUntilReadyRequest> = /*
   messageDesc(file_guestwire_v1_process, 32);
 
 /**
- * With neither `ready` nor `ended`, the wait was over first.
+ * What WaitUntilReady answers. If neither `ready` nor `ended` is set, `wait_ms` passed first.
  *
  * @generated from message guestwire.v1.WaitUntilReadyResponse
  */
 export type WaitUntilReadyResponse = Message<"guestwire.v1.WaitUntilReadyResponse"> & {
   /**
-   * The sign is there.
+   * The program has shown the sign that the request asked for.
    *
    * @generated from field: bool ready = 1;
    */
   ready: boolean;
 
   /**
-   * The program ended first. After an exit with code 0, that means also all that it left running.
+   * The program ended without becoming ready. If it exited with code 0, this is set only once all the
+   * processes that it left running have ended too.
    *
    * @generated from field: bool ended = 2;
    */
   ended: boolean;
 
   /**
-   * The line that matched, without its end.
+   * The line that matched, without its line ending.
    *
    * @generated from field: string line = 3;
    */
   line: string;
 
   /**
-   * Where a further search goes on.
+   * The `cursor` with which another call can continue the search.
    *
    * @generated from field: uint64 cursor = 4;
    */
@@ -1877,14 +1914,14 @@ export type WaitUntilReadyResponse = Message<"guestwire.v1.WaitUntilReadyRespons
   record?: Execution | undefined;
 
   /**
-   * Unless it is ready, the last 4 KiB of the log at most.
+   * If the program is not ready, the end of its log: 4 KiB at most.
    *
    * @generated from field: bytes last_output = 6;
    */
   lastOutput: Uint8Array;
 
   /**
-   * How much of the log was no longer kept when the search came to it.
+   * How many bytes of the log were not searched, because they were no longer kept.
    *
    * @generated from field: uint64 unsearched_bytes = 7;
    */
@@ -1912,8 +1949,8 @@ export type ReleaseRequest = Message<"guestwire.v1.ReleaseRequest"> & {
   id: string;
 
   /**
-   * The instance id that the caller expects, as Info gave it. Under another, an unknown id is
-   * INTERRUPTED.
+   * The instance id that the caller expects, as Info gave it. If the backend has another instance id and does
+   * not know the execution, the call is INTERRUPTED.
    *
    * @generated from field: string instance_id = 2;
    */
@@ -1979,8 +2016,9 @@ export const ConfirmResponseSchema: GenMessage<ConfirmResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_process, 37);
 
 /**
- * What an Exec does past `max_output_bytes`. If the backend has no memory left for less than that,
- * STOP answers QUOTA_EXCEEDED and names `memory_budget_bytes`, and TRUNCATE keeps less.
+ * What an Exec does when its output passes `max_output_bytes`. If the backend runs out of memory before that
+ * limit is reached, STOP fails with QUOTA_EXCEEDED and the limit `memory_budget_bytes`, and TRUNCATE keeps
+ * less output.
  *
  * @generated from enum guestwire.v1.Overflow
  */
@@ -1993,15 +2031,16 @@ export enum Overflow {
   UNSPECIFIED = 0,
 
   /**
-   * Keeps the head. The status is CANCELLED and the cause OUTPUT_LIMIT, even if the program had ended.
+   * Stops the execution, and keeps the beginning of the output. The status is CANCELLED and the cause
+   * OUTPUT_LIMIT, even if the program had already ended.
    *
    * @generated from enum value: OVERFLOW_STOP = 1;
    */
   STOP = 1,
 
   /**
-   * [truncate] Runs on, and keeps the head and the tail of each stream. Each stream has half of the
-   * limit, and whatever the other does not need.
+   * [truncate] Lets the program run on, and keeps the beginning and the end of each stream. Each stream may
+   * use half of the limit, plus whatever the other leaves of its half.
    *
    * @generated from enum value: OVERFLOW_TRUNCATE = 2;
    */
@@ -2028,24 +2067,26 @@ export enum AfterExit {
   UNSPECIFIED = 0,
 
   /**
-   * Output ends at end of file, or soon after the exit and then with `output_left_open`. A child that
-   * is still working through what the program wrote is waited for. The other children run on, and
-   * what they print later is added to the log as history, for observers.
+   * Children are left running. The output ends at end of file. If a child holds it open, it ends soon after
+   * the program's exit instead, and the record says `output_left_open`. The backend does wait for a filter,
+   * which is a child that is still processing what the program wrote. Whatever the other children print later
+   * is added to the log as history, which observers can read.
    *
    * @generated from enum value: AFTER_EXIT_LEAVE = 1;
    */
   LEAVE = 1,
 
   /**
-   * Output ends at end of file, and the deadline runs until then.
+   * The execution stays active until its output reaches end of file, even if only children hold it open. The
+   * deadline applies until then.
    *
    * @generated from enum value: AFTER_EXIT_FOLLOW = 2;
    */
   FOLLOW = 2,
 
   /**
-   * The rest of the tree is stopped, once it has worked through what the program wrote. The
-   * status is still EXITED.
+   * The rest of the tree is stopped when the program exits, but only after any filter has processed what the
+   * program wrote. The status is still EXITED.
    *
    * @generated from enum value: AFTER_EXIT_KILL = 3;
    */
@@ -2079,8 +2120,8 @@ export enum AckMode {
   AUTO = 1,
 
   /**
-   * Only Ack acknowledges. The backend sends all that the log holds without waiting for it: a
-   * window and what the pipes held at the exit, or for a new owner the history.
+   * Only an Ack acknowledges output. The backend does not wait for an Ack before it sends what the log holds.
+   * That can be a full window plus what the pipes held at the exit, or the history for a new owner.
    *
    * @generated from enum value: ACK_MODE_MANUAL = 2;
    */
@@ -2135,28 +2176,31 @@ export const SignalScopeSchema: GenEnum<SignalScope> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_process, 3);
 
 /**
- * Runs programs. Each method names the capability that it needs in an option. A field that needs a
- * further one names it in square brackets.
+ * Runs programs. Each method's `capability` option names the capability that it needs. If a field needs a
+ * further capability, its comment names that in square brackets.
  *
- * Output. Each execution has one ordered log of stdout and stderr bytes; a cursor counts its bytes.
- * While the execution has an owner it is attached: every unacknowledged byte is kept, and at a full
- * window the program blocks. Without one it is detached, never blocks, and keeps only history.
+ * Output. Each execution has one ordered log of its stdout and stderr bytes. A cursor is a position in the
+ * log, counted in bytes. An execution that has an owner is attached. The backend then keeps every byte until
+ * the owner has acknowledged it. The unacknowledged bytes are called the window, and when the window is full,
+ * the program blocks. An execution with no owner is detached. It never blocks, and the backend keeps only its
+ * newest output, which is called history.
  *
- * Owners. An owner is known by a key that it chose (128 bytes at most). A start by Stream or Attach
- * with no key has an anonymous owner: its key is the empty one. WriteInput, Resize and Ack need
- * the owner's key, or answer ALREADY_ATTACHED; with no owner, any caller may write and resize. A
- * call that names an `owner_epoch` other than the present one is ALREADY_ATTACHED.
+ * Owners. An owner is identified by a key of its own choice, of 128 bytes at most. If a start by Stream or
+ * Attach gives no key, the owner's key is the empty string. WriteInput, Resize and Ack must give the owner's
+ * key, or they fail with ALREADY_ATTACHED. While there is no owner, any caller may write and resize. A call
+ * that names an `owner_epoch` other than the current one is ALREADY_ATTACHED.
  *
- * Ids. A call on an id with no record answers EXPIRED if the id is remembered as used, INTERRUPTED
- * if it names an `instance_id` other than the present one, and otherwise NOT_FOUND. A cursor or
- * input offset beyond what the backend has seen is INTERRUPTED.
+ * Ids. A call on an id that has no record is EXPIRED if the backend remembers that the id was used. Otherwise
+ * it is INTERRUPTED if the call names an `instance_id` other than the current one, and NOT_FOUND if it does
+ * not. A cursor or an input offset beyond what the backend has seen is INTERRUPTED.
  *
  * @generated from service guestwire.v1.ProcessService
  */
 export const ProcessService: GenService<{
   /**
-   * Runs a program to its end. Once the program has started the answer is a result, whatever the
-   * status. A repeat with the same id joins the first call. The capability `oneshot` is enough for it.
+   * Runs a program to its end. Once the program has started, the answer is a result and not an error,
+   * whatever the status. A repeat with the same id joins the first call. A backend with the capability
+   * `oneshot` also serves it.
    *
    * @generated from rpc guestwire.v1.ProcessService.Exec
    */
@@ -2176,7 +2220,7 @@ export const ProcessService: GenService<{
     output: typeof SpawnResponseSchema;
   },
   /**
-   * Sends the events of an execution from a cursor, or of one that this call starts.
+   * Sends an execution's events, beginning at a cursor. The call can also start the execution.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
    * buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
    *
@@ -2188,9 +2232,9 @@ export const ProcessService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * Stream, WriteInput, Ack and Resize on one call. An error in any of them ends the call.
-   * Closing the request side means nothing. The call ends after the `end` event, so the last
-   * acknowledgement goes by Ack.
+   * Combines Stream, WriteInput, Ack and Resize in one bidirectional call. An error in any of them ends the
+   * call. Closing the request side has no effect. The call ends after the `end` event, so the last
+   * acknowledgement must be sent with a separate Ack call.
    * buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
    * buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
    *
@@ -2202,7 +2246,7 @@ export const ProcessService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * Returns output from a cursor, waiting a while for some.
+   * Returns output from a cursor. If there is none yet, it waits up to `wait_ms` for some.
    *
    * @generated from rpc guestwire.v1.ProcessService.ReadOutput
    */
@@ -2212,7 +2256,8 @@ export const ProcessService: GenService<{
     output: typeof ReadOutputResponseSchema;
   },
   /**
-   * Writes input, ends it, or hangs up a terminal. INVALID_STATE if input was never opened.
+   * Writes input, ends the input, or hangs up a terminal. It is INVALID_STATE if the start did not ask for
+   * open input.
    *
    * @generated from rpc guestwire.v1.ProcessService.WriteInput
    */
@@ -2232,7 +2277,8 @@ export const ProcessService: GenService<{
     output: typeof AckResponseSchema;
   },
   /**
-   * Sets the terminal's size. INVALID_STATE without a terminal; nothing once it is closed.
+   * Sets the terminal's size. It is INVALID_STATE if the execution has no terminal, and does nothing once the
+   * terminal has closed.
    *
    * @generated from rpc guestwire.v1.ProcessService.Resize
    */
@@ -2242,7 +2288,8 @@ export const ProcessService: GenService<{
     output: typeof ResizeResponseSchema;
   },
   /**
-   * Draws what a terminal shows now, however much it has printed. INVALID_STATE without a terminal.
+   * Returns a drawing of what a terminal shows now, even if the output that drew it is no longer in the log.
+   * It is INVALID_STATE if the execution has no terminal.
    *
    * @generated from rpc guestwire.v1.ProcessService.GetScreen
    */
@@ -2252,7 +2299,8 @@ export const ProcessService: GenService<{
     output: typeof GetScreenResponseSchema;
   },
   /**
-   * Sends a signal. Any caller may. During STARTING it waits for the start.
+   * Sends a signal. Any caller may do so. While the status is STARTING, the call waits for the program to
+   * start.
    *
    * @generated from rpc guestwire.v1.ProcessService.Signal
    */
@@ -2262,10 +2310,15 @@ export const ProcessService: GenService<{
     output: typeof SignalResponseSchema;
   },
   /**
-   * Stops the whole tree: SIGTERM and SIGCONT, then SIGKILL after the grace. Any caller may. A
-   * final status stays as it is, and so does EXITED for a program that has ended under LEAVE or
-   * KILL, unless a filter on its output is being waited for; their survivors are stopped. An unknown id
-   * gets a CANCELLED record with no exit, and a later start under that id answers ABORTED and never runs.
+   * Stops the whole tree: it sends SIGTERM and SIGCONT, and then SIGKILL after the grace period. Any caller
+   * may do so.
+   *
+   * If the status is already final, it stays as it is, and any survivors are stopped. If the program has
+   * ended under AFTER_EXIT_LEAVE or AFTER_EXIT_KILL, the status is likewise EXITED, unless the backend is
+   * waiting for a filter on its output.
+   *
+   * An unknown id gets a CANCELLED record with no exit. A later start with that id is ABORTED, and never
+   * runs.
    *
    * @generated from rpc guestwire.v1.ProcessService.Cancel
    */
@@ -2295,7 +2348,8 @@ export const ProcessService: GenService<{
     output: typeof ListResponseSchema;
   },
   /**
-   * Returns the record once its status is final, or as it is when the wait is over.
+   * Returns the record once its status is final. If `wait_ms` passes first, it returns the record as it is
+   * then.
    *
    * @generated from rpc guestwire.v1.ProcessService.Wait
    */
@@ -2315,8 +2369,8 @@ export const ProcessService: GenService<{
     output: typeof WaitUntilReadyResponseSchema;
   },
   /**
-   * Forgets a record and its output; the id stays used. INVALID_STATE while it is active
-   * or has survivors. Releasing it again succeeds.
+   * Forgets a record and its output. The id still counts as used. It is INVALID_STATE while the execution is
+   * active or has survivors. Releasing it again succeeds.
    *
    * @generated from rpc guestwire.v1.ProcessService.Release
    */
@@ -2326,8 +2380,8 @@ export const ProcessService: GenService<{
     output: typeof ReleaseResponseSchema;
   },
   /**
-   * Says that the endings of these executions have arrived, so that the backend need not
-   * keep them for a retry. It ignores an id that it does not know, and an execution that is active.
+   * Tells the backend that the caller has received the endings of these executions, so that it need not keep
+   * them for a retry. Unknown ids and active executions are ignored.
    *
    * @generated from rpc guestwire.v1.ProcessService.Confirm
    */

@@ -22,14 +22,14 @@ export const file_guestwire_v1_session: GenFile = /*@__PURE__*/
  */
 export type Session = Message<"guestwire.v1.Session"> & {
   /**
-   * What lines call it by.
+   * The name by which a start refers to the session.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * Who runs its lines. Empty for the backend's own user.
+   * The user that its lines run as. It is empty for the backend's own user.
    *
    * @generated from field: string user = 2;
    */
@@ -43,7 +43,7 @@ export type Session = Message<"guestwire.v1.Session"> & {
   shell: string;
 
   /**
-   * Where the next line begins. Bytes that are not UTF-8 show as U+FFFD.
+   * The directory in which the next line will begin. Bytes that are not UTF-8 show as U+FFFD.
    *
    * @generated from field: string cwd = 4;
    */
@@ -78,30 +78,30 @@ export const SessionSchema: GenMessage<Session> = /*@__PURE__*/
  */
 export type OpenSessionRequest = Message<"guestwire.v1.OpenSessionRequest"> & {
   /**
-   * Of the form of an execution's id.
+   * The session's name, which has the same form as an execution's id.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * The caller made `name` up. When `Limits.max_sessions` are open, such a session may be closed to
-   * make room, once it has not been used for `Limits.id_memory_ms`.
+   * Declares that the caller generated `name`. When `Limits.max_sessions` are open, the backend may close
+   * such a session to make room, if it has not been used for `Limits.id_memory_ms`.
    *
    * @generated from field: bool generated_name = 2;
    */
   generatedName: boolean;
 
   /**
-   * [user] Who runs every line. Default: the user that executions get now.
+   * [user] The user that every line runs as. Default: the current default user for executions.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash can say what
-   * its functions are, so with another shell they do not carry over.
+   * A POSIX shell. Default: bash if the guest has it, and otherwise /bin/sh. Only bash can print its
+   * functions, so with another shell they do not carry over to the next line.
    *
    * @generated from field: string shell = 4;
    */
@@ -221,7 +221,7 @@ export const CloseSessionRequestSchema: GenMessage<CloseSessionRequest> = /*@__P
  */
 export type CloseSessionResponse = Message<"guestwire.v1.CloseSessionResponse"> & {
   /**
-   * There was such a session.
+   * True if the session existed.
    *
    * @generated from field: bool closed = 1;
    */
@@ -236,19 +236,20 @@ export const CloseSessionResponseSchema: GenMessage<CloseSessionResponse> = /*@_
   messageDesc(file_guestwire_v1_session, 6);
 
 /**
- * [sessions] A session carries a shell's directory, variables and functions from one line to the next.
+ * [sessions] A session carries a shell's directory, variables and functions from one command to the next.
+ * Each such command is called a line.
  *
- * It is stored state, and no process. Each line is an execution of its own, started with
- * `ExecRequest.session` or `SpawnRequest.session`: a new shell takes on the state, and runs the line.
- * What the line has changed is added to the session before its exit is reported. So lines may run at
- * the same time, and nothing that ends a line can end the session.
+ * A session is stored state, and not a running process. Each line is an execution of its own, started with
+ * `ExecRequest.session` or `SpawnRequest.session`: a new shell loads the state, and runs the line. The line's
+ * changes are added to the session before its exit is reported. So lines may run at the same time, and
+ * nothing that ends a line can end the session.
  *
  * @generated from service guestwire.v1.SessionService
  */
 export const SessionService: GenService<{
   /**
-   * Creates a session, or answers with the one that has this name. If that one has another `user` or
-   * `shell` than the request names, the call is ALREADY_EXISTS.
+   * Creates a session, or returns the existing session with this name. If that has another `user` or `shell`
+   * than the request names, the call is ALREADY_EXISTS.
    *
    * @generated from rpc guestwire.v1.SessionService.OpenSession
    */
@@ -268,7 +269,7 @@ export const SessionService: GenService<{
     output: typeof ListSessionsResponseSchema;
   },
   /**
-   * Forgets a session. Its lines that are running go on. An unknown name is no error.
+   * Forgets a session. Any of its lines that are running continue. An unknown name is not an error.
    *
    * @generated from rpc guestwire.v1.SessionService.CloseSession
    */

@@ -29,14 +29,14 @@ export type ScanRequest = Message<"guestwire.v1.ScanRequest"> & {
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
@@ -50,14 +50,15 @@ export type ScanRequest = Message<"guestwire.v1.ScanRequest"> & {
   directories: Uint8Array[];
 
   /**
-   * Goes on with a directory that had `more`: the first one is listed from after this name.
+   * Continues a directory after an answer that said `more`: the first of `directories` is listed from after
+   * this name.
    *
    * @generated from field: bytes after = 5;
    */
   after: Uint8Array;
 
   /**
-   * Asks for each directory's `rules`, and for `parents` if the first directory is the top.
+   * Asks for each directory's ignore `rules`, and also for `parents` if the first directory is the top.
    *
    * @generated from field: bool with_rules = 6;
    */
@@ -78,14 +79,15 @@ export const ScanRequestSchema: GenMessage<ScanRequest> = /*@__PURE__*/
  */
 export type ScanResponse = Message<"guestwire.v1.ScanResponse"> & {
   /**
-   * For the first directories of the request, in order, and at least one. Ask again for the rest.
+   * The listings of the request's first directories, in order. There is at least one. Ask again for the rest.
    *
    * @generated from field: repeated guestwire.v1.ScannedDirectory directories = 1;
    */
   directories: ScannedDirectory[];
 
   /**
-   * The last of `directories` has further entries. It has at least one here.
+   * The last of `directories` is incomplete: continue it with `after`. At least one of its entries is in this
+   * answer.
    *
    * @generated from field: bool more = 2;
    */
@@ -136,30 +138,31 @@ export type ScannedDirectory = Message<"guestwire.v1.ScannedDirectory"> & {
   statuses: Uint8Array;
 
   /**
-   * One for each symbolic link, in order.
+   * The target of each entry that is a symbolic link, in the order of the entries.
    *
    * @generated from field: repeated bytes link_targets = 3;
    */
   linkTargets: Uint8Array[];
 
   /**
-   * The lines of the repository's info/exclude, if this is the root of one, and then those of the
-   * .gitignore here, unless that is a link. Neither keeps a byte order mark. Not set with `after`.
+   * The directory's git ignore rules. If it is the root of a repository, the lines of the repository's
+   * info/exclude come first. Then come the lines of its .gitignore, unless that is a link. Byte order marks
+   * are removed. This is not set for a directory that is continued with `after`.
    *
    * @generated from field: bytes rules = 4;
    */
   rules: Uint8Array;
 
   /**
-   * It holds a ".git". Set only with `rules`.
+   * The directory holds a ".git". This is set only when `rules` is.
    *
    * @generated from field: bool is_repository = 5;
    */
   isRepository: boolean;
 
   /**
-   * The directory, one of its entries or its rules could not be read, and nothing else is set.
-   * Rules of more than 256 KiB in one file are EFBIG.
+   * Set if the directory, one of its entries or its rules could not be read. No other field is then set. A
+   * file of rules that is larger than 256 KiB is EFBIG.
    *
    * @generated from field: guestwire.v1.BatchFailure failure = 6;
    */
@@ -187,7 +190,7 @@ export type ScannedParent = Message<"guestwire.v1.ScannedParent"> & {
   rules: Uint8Array;
 
   /**
-   * The name in it that leads to the top.
+   * The name of this directory's entry that leads towards the top of the tree.
    *
    * @generated from field: bytes child = 2;
    */
@@ -215,14 +218,14 @@ export type ChecksumRequest = Message<"guestwire.v1.ChecksumRequest"> & {
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
@@ -250,8 +253,8 @@ export const ChecksumRequestSchema: GenMessage<ChecksumRequest> = /*@__PURE__*/
  */
 export type ChecksumResponse = Message<"guestwire.v1.ChecksumResponse"> & {
   /**
-   * For the first files of the request, in order, and at least one. Ask again for the rest. A digest
-   * is empty for what is not a regular file, cannot be read, or grows while it is read.
+   * The digests of the request's first files, in order. There is at least one. Ask again for the rest. A
+   * digest is empty if the path is not a regular file, cannot be read, or grows while it is read.
    *
    * @generated from field: repeated bytes digests = 1;
    */
@@ -266,13 +269,13 @@ export const ChecksumResponseSchema: GenMessage<ChecksumResponse> = /*@__PURE__*
   messageDesc(file_guestwire_v1_sync, 5);
 
 /**
- * [files.sync] Describes a tree fast enough to compare it with another. The caller decides what is
- * ignored, sent and deleted, and makes the changes with FileService, whose paths, users and errors
- * also apply here.
+ * [files.sync] Describes a tree of files quickly, so that the caller can compare it with another. The caller
+ * decides what is ignored, sent and deleted, and makes the changes with FileService. That service's rules for
+ * paths, users and errors also apply here.
  *
- * Each request has a `path` for the top of the tree, and a list of paths inside it. Those are bytes,
- * and are either empty, for the top itself, or of the form "/a/b". A link at the top is followed, and
- * one at the end of any other path is not.
+ * Each request has a `path` for the top of the tree, and a list of paths inside the tree. Those are bytes,
+ * and are either empty, for the top itself, or of the form "/a/b". If the top is a symbolic link, it is
+ * followed. A link at the end of any other path is not.
  *
  * @generated from service guestwire.v1.SyncService
  */

@@ -58,8 +58,9 @@ export type InfoResponse = Message<"guestwire.v1.InfoResponse"> & {
   protocolRevision: number;
 
   /**
-   * Changes whenever the backend starts, at Restored, and under [snapshots] when the backend notices
-   * a restore by itself. Under [outlive] it stays when only the serving process is replaced.
+   * A random id for this run of the backend. It changes whenever the backend starts, at each Restored call,
+   * and under [snapshots] when the backend notices a restore by itself. Under [outlive] it stays the same
+   * when only the serving process is replaced.
    *
    * @generated from field: string instance_id = 4;
    */
@@ -117,8 +118,8 @@ export type InfoResponse = Message<"guestwire.v1.InfoResponse"> & {
   machine: string;
 
   /**
-   * [snapshots] The instance id with which the backend started. It stays in a restored snapshot and in
-   * a clone, which tells those from a restart.
+   * [snapshots] The instance id with which the backend started. It stays the same in a restored snapshot and
+   * in a clone, so a caller can tell those from a restart.
    *
    * @generated from field: string first_instance_id = 11;
    */
@@ -223,7 +224,8 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   maxExecOutputBytes: number;
 
   /**
-   * How much unacknowledged output blocks an attached program. Short of memory, 64 KiB may.
+   * An attached program blocks once this much of its output is unacknowledged. If the backend is short of
+   * memory, it may block from 64 KiB on.
    *
    * @generated from field: uint32 window_bytes = 13;
    */
@@ -251,16 +253,17 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   maxRunning: number;
 
   /**
-   * The most finished records that are kept. Records with undelivered output or survivors are never
-   * dropped: when those alone fill this limit, starts are QUOTA_EXCEEDED. One whose ending is not known
-   * to have arrived is kept past it.
+   * The most finished records that are kept. Records with undelivered output or with survivors are never
+   * dropped, and when those alone fill this limit, starts are QUOTA_EXCEEDED. A record whose ending is not
+   * known to have reached its owner is kept even past the limit.
    *
    * @generated from field: uint32 max_finished = 17;
    */
   maxFinished: number;
 
   /**
-   * For all that callers can make the backend hold: requests, answers, logs, input, records and ids.
+   * The limit on all the memory that callers can make the backend hold: requests, answers, logs, input,
+   * records and ids.
    *
    * @generated from field: uint64 memory_budget_bytes = 18;
    */
@@ -344,7 +347,7 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   maxConnections: number;
 
   /**
-   * Calls at once on one connection.
+   * The most calls at once on one connection.
    *
    * @generated from field: uint32 max_streams = 30;
    */
@@ -365,7 +368,7 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   uploadIdleMs: number;
 
   /**
-   * Open tunnels.
+   * The most open tunnels.
    *
    * @generated from field: uint32 max_tunnels = 33;
    */
@@ -400,7 +403,7 @@ export type Limits = Message<"guestwire.v1.Limits"> & {
   maxWatches: number;
 
   /**
-   * How long a watch lasts with no call.
+   * How long a watch is kept when no call reads it.
    *
    * @generated from field: uint32 watch_idle_ms = 38;
    */
@@ -428,7 +431,7 @@ export type Defaults = Message<"guestwire.v1.Defaults"> & {
   envNames: string[];
 
   /**
-   * Empty for the backend's own user.
+   * The user that executions run as. It is empty for the backend's own user.
    *
    * @generated from field: string user = 2;
    */
@@ -457,7 +460,8 @@ export const DefaultsSchema: GenMessage<Defaults> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 3);
 
 /**
- * Merged into the present defaults: what is absent stays as it is.
+ * What SetDefaults takes. It is merged into the current defaults, so an absent field leaves its default as it
+ * is.
  *
  * @generated from message guestwire.v1.SetDefaultsRequest
  */
@@ -477,22 +481,24 @@ export type SetDefaultsRequest = Message<"guestwire.v1.SetDefaultsRequest"> & {
   unsetEnv: string[];
 
   /**
-   * Empty returns to the one that the backend was started with.
+   * The default user. An empty string restores the default that the backend was started with.
    *
    * @generated from field: optional string user = 3;
    */
   user?: string | undefined;
 
   /**
-   * Absolute, and created if it is missing. Empty returns to the one that the backend was started with.
+   * The workspace, as an absolute path. It is created if it is missing. An empty string restores the
+   * workspace that the backend was started with.
    *
    * @generated from field: optional string workspace = 4;
    */
   workspace?: string | undefined;
 
   /**
-   * At the expiry every execution and survivor is stopped, and from then on starts are TIMED_OUT.
-   * It is turned into a time on the monotonic clock when it is set.
+   * A deadline for the whole backend. When it passes, every execution and survivor is stopped, and all later
+   * starts are TIMED_OUT. The backend converts it to the monotonic clock when it is set, so later changes of
+   * the wall clock do not move it.
    *
    * @generated from oneof guestwire.v1.SetDefaultsRequest.expiry
    */
@@ -565,7 +571,7 @@ export type RestoredRequest = Message<"guestwire.v1.RestoredRequest"> & {
   clock?: Timestamp | undefined;
 
   /**
-   * The bearer token that every later call needs. Not empty.
+   * A new bearer token, which every later call needs. It must not be empty.
    *
    * @generated from field: optional string token = 2;
    */
@@ -579,8 +585,8 @@ export type RestoredRequest = Message<"guestwire.v1.RestoredRequest"> & {
   defaults?: SetDefaultsRequest | undefined;
 
   /**
-   * Random bytes from outside the guest, 256 at most. 32 are enough. With or without them, the
-   * guest's kernel is made to reseed its generator, if the backend has the right.
+   * Up to 256 random bytes from outside the guest. 32 are enough. Whether they are given or not, the backend
+   * makes the guest's kernel reseed its random number generator, if it has the right to.
    *
    * @generated from field: bytes entropy = 4;
    */
@@ -661,7 +667,8 @@ export const StatsRequestSchema: GenMessage<StatsRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 10);
 
 /**
- * The figures are the kernel's, so inside a container they are the whole machine's.
+ * What Stats answers. The figures come from the kernel, so inside a container they describe the whole
+ * machine.
  *
  * @generated from message guestwire.v1.StatsResponse
  */
@@ -716,14 +723,15 @@ export type StatsResponse = Message<"guestwire.v1.StatsResponse"> & {
   load15: number;
 
   /**
-   * Processes killed for lack of memory since the boot, at a cgroup's limit too.
+   * How many processes have been killed for lack of memory since the boot, including at a cgroup's limit.
    *
    * @generated from field: uint64 oom_kills = 8;
    */
   oomKills: bigint;
 
   /**
-   * Each mounted file system that has a size, once. One that does not answer in a second is left out.
+   * Each mounted file system that has a size, listed once. One that does not answer within a second is left
+   * out.
    *
    * @generated from field: repeated guestwire.v1.DiskStats disks = 9;
    */
@@ -801,7 +809,8 @@ export const MemoryStatsSchema: GenMessage<MemoryStats> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_system, 12);
 
 /**
- * Ticks since the boot, summed over the CPUs. Use comes from the difference between two reads.
+ * CPU time in ticks since the boot, summed over all CPUs. To get the usage, take the difference between two
+ * reads.
  *
  * @generated from message guestwire.v1.CpuStats
  */
@@ -954,21 +963,21 @@ export const DiskStatsSchema: GenMessage<DiskStats> = /*@__PURE__*/
  */
 export type AgentStats = Message<"guestwire.v1.AgentStats"> & {
   /**
-   * Since the serving process started.
+   * The time since the serving process started.
    *
    * @generated from field: uint64 uptime_ms = 1;
    */
   uptimeMs: bigint;
 
   /**
-   * The serving process's memory, with all that is kept for the process that would replace it.
+   * The serving process's memory, including the state that is kept for a process that would replace it.
    *
    * @generated from field: uint64 resident_bytes = 2;
    */
   residentBytes: bigint;
 
   /**
-   * Of `Limits.memory_budget_bytes`.
+   * How much of `Limits.memory_budget_bytes` is in use.
    *
    * @generated from field: uint64 budget_used_bytes = 3;
    */
@@ -1010,7 +1019,8 @@ export type AgentStats = Message<"guestwire.v1.AgentStats"> & {
   tunnels: number;
 
   /**
-   * The serving process, which answers the calls, by the pid that a command sees. 0 if it is not told.
+   * The pid of the serving process, which answers the calls, as a command would see it. It is 0 if the
+   * backend does not report it.
    *
    * @generated from field: uint32 pid = 9;
    */
@@ -1045,7 +1055,8 @@ export enum TreeTracking {
   UNSPECIFIED = 0,
 
   /**
-   * By session, parent links and GUESTWIRE_EXECUTION. A process that sheds all three escapes.
+   * By each process's session, its parent, and the variable GUESTWIRE_EXECUTION in its environment. A process
+   * that changes all three is not found.
    *
    * @generated from enum value: TREE_TRACKING_PROC = 1;
    */
@@ -1066,7 +1077,8 @@ export const TreeTrackingSchema: GenEnum<TreeTracking> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_system, 0);
 
 /**
- * Tells about the backend and manages it. A capability in square brackets is needed for that part.
+ * Describes and manages the backend. Where a comment names a capability in square brackets, that part needs
+ * it.
  *
  * @generated from service guestwire.v1.SystemService
  */
@@ -1092,8 +1104,9 @@ export const SystemService: GenService<{
     output: typeof StatsResponseSchema;
   },
   /**
-   * To be called by whoever restores or clones a snapshot. In one step it renews the
-   * instance id and applies the request; if any part is refused, none is applied. Executions go on.
+   * Tells the backend that its guest was restored or cloned from a snapshot. The backend takes a new instance
+   * id and applies the request, in one step. If any part is refused, none is applied. Executions keep
+   * running.
    *
    * @generated from rpc guestwire.v1.SystemService.Restored
    */
@@ -1114,8 +1127,8 @@ export const SystemService: GenService<{
     output: typeof SetDefaultsResponseSchema;
   },
   /**
-   * Answers, stops every execution, and powers the guest off. A repeat could reach the next guest
-   * to boot at this address.
+   * Answers the call, then stops every execution, and then powers the guest off. Do not repeat it: a repeat
+   * could reach the next guest that boots at this address.
    *
    * @generated from rpc guestwire.v1.SystemService.Shutdown
    */

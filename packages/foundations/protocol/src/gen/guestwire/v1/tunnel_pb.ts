@@ -14,8 +14,9 @@ export const file_guestwire_v1_tunnel: GenFile = /*@__PURE__*/
   fileDesc("ChlndWVzdHdpcmUvdjEvdHVubmVsLnByb3RvEgxndWVzdHdpcmUudjEiKgoMR3Vlc3RBZGRyZXNzEgwKBGhvc3QYASABKAkSDAoEcG9ydBgCIAEoDSKIAQoLRGlhbFJlcXVlc3QSDAoEZGF0YRgBIAEoDBILCgNlb2YYAiABKAgSDAoEcG9ydBgDIAEoDRITCgtzb2NrZXRfcGF0aBgEIAEoCRIrCgdhZGRyZXNzGAUgASgLMhouZ3Vlc3R3aXJlLnYxLkd1ZXN0QWRkcmVzcxIOCgZhY2NlcHQYBiABKAkiKQoMRGlhbFJlc3BvbnNlEgwKBGRhdGEYASABKAwSCwoDZW9mGAIgASgIInUKEldhaXRGb3JQb3J0UmVxdWVzdBIMCgRwb3J0GAEgASgNEhMKC3NvY2tldF9wYXRoGAIgASgJEg8KB3dhaXRfbXMYAyABKA0SKwoHYWRkcmVzcxgEIAEoCzIaLmd1ZXN0d2lyZS52MS5HdWVzdEFkZHJlc3MiKAoTV2FpdEZvclBvcnRSZXNwb25zZRIRCglsaXN0ZW5pbmcYASABKAgiWQoNTGlzdGVuUmVxdWVzdBIKCgJpZBgBIAEoCRIOCgRwb3J0GAIgASgNSAASFQoLc29ja2V0X3BhdGgYAyABKAlIABIMCgR1c2VyGAQgASgJQgcKBXdoZXJlIkcKDkxpc3RlblJlc3BvbnNlEgwKBHBvcnQYASABKA0SEwoLc29ja2V0X3BhdGgYAiABKAkSEgoKY29ubmVjdGlvbhgDIAEoCSIiChRDbG9zZUxpc3RlbmVyUmVxdWVzdBIKCgJpZBgBIAEoCSIXChVDbG9zZUxpc3RlbmVyUmVzcG9uc2UymgMKDVR1bm5lbFNlcnZpY2USUQoERGlhbBIZLmd1ZXN0d2lyZS52MS5EaWFsUmVxdWVzdBoaLmd1ZXN0d2lyZS52MS5EaWFsUmVzcG9uc2UiDtrdGgZ0dW5uZWzg3RoDKAEwARJlCgtXYWl0Rm9yUG9ydBIgLmd1ZXN0d2lyZS52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaIS5ndWVzdHdpcmUudjEuV2FpdEZvclBvcnRSZXNwb25zZSIRkAIC2t0aBnR1bm5lbODdGgESXQoGTGlzdGVuEhsuZ3Vlc3R3aXJlLnYxLkxpc3RlblJlcXVlc3QaHC5ndWVzdHdpcmUudjEuTGlzdGVuUmVzcG9uc2UiFtrdGg50dW5uZWwucmV2ZXJzZeDdGgEwARJwCg1DbG9zZUxpc3RlbmVyEiIuZ3Vlc3R3aXJlLnYxLkNsb3NlTGlzdGVuZXJSZXF1ZXN0GiMuZ3Vlc3R3aXJlLnYxLkNsb3NlTGlzdGVuZXJSZXNwb25zZSIW2t0aDnR1bm5lbC5yZXZlcnNl4N0aAUJJQgtUdW5uZWxQcm90b1ABWjhndWVzdHdpcmUuZXhhbXBsZS9ndWVzdHdpcmUvZ2VuL2d1ZXN0d2lyZS92MTtndWVzdHdpcmV2MWIGcHJvdG8z", [file_guestwire_v1_options]);
 
 /**
- * It has a port of its own, so that a backend of revision 1, which does not know it, finds no `port`
- * in the request and refuses it.
+ * One of the guest's own IP addresses, and a TCP port on it. The port is in this message, and not in the
+ * request's `port`, for the sake of backends of revision 1. They do not know this message, so they find no
+ * `port` in the request, and refuse it.
  *
  * @generated from message guestwire.v1.GuestAddress
  */
@@ -51,7 +52,8 @@ export const GuestAddressSchema: GenMessage<GuestAddress> = /*@__PURE__*/
  */
 export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
   /**
-   * At most 1 MiB. It may come with the first request, or before the first response.
+   * Bytes to send, at most 1 MiB. They may come with the first request, or before the first response has
+   * arrived.
    *
    * @generated from field: bytes data = 1;
    */
@@ -87,8 +89,8 @@ export type DialRequest = Message<"guestwire.v1.DialRequest"> & {
   address?: GuestAddress | undefined;
 
   /**
-   * [tunnel.reverse] In place of an address: a `connection` that Listen has announced. It can be taken
-   * once. One that is unknown, or has waited too long, is NOT_FOUND.
+   * [tunnel.reverse] Instead of dialling an address, takes a `connection` that Listen has announced. A
+   * connection can be taken only once. One that is unknown, or has waited too long, is NOT_FOUND.
    *
    * @generated from field: string accept = 6;
    */
@@ -103,13 +105,14 @@ export const DialRequestSchema: GenMessage<DialRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_tunnel, 1);
 
 /**
- * An empty one after the first is a heartbeat, sent after `Limits.heartbeat_ms` of silence.
+ * What Dial answers. An empty message after the first is a heartbeat, which is sent after
+ * `Limits.heartbeat_ms` of silence.
  *
  * @generated from message guestwire.v1.DialResponse
  */
 export type DialResponse = Message<"guestwire.v1.DialResponse"> & {
   /**
-   * At most 1 MiB.
+   * Bytes from the server, at most 1 MiB.
    *
    * @generated from field: bytes data = 1;
    */
@@ -151,7 +154,7 @@ export type WaitForPortRequest = Message<"guestwire.v1.WaitForPortRequest"> & {
   socketPath: string;
 
   /**
-   * 0 tries once. More than `Limits.max_wait_ms` counts as that.
+   * How long to wait. 0 tries once. A value over `Limits.max_wait_ms` counts as that limit.
    *
    * @generated from field: uint32 wait_ms = 3;
    */
@@ -200,7 +203,7 @@ export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__P
  */
 export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
   /**
-   * Made up by the caller, in the form of an execution's id.
+   * An id that the caller generates for the listener. It has the same form as an execution's id.
    *
    * @generated from field: string id = 1;
    */
@@ -213,7 +216,8 @@ export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
    */
   where: {
     /**
-     * On the guest's loopback, both 127.0.0.1 and ::1. 0 takes a free one, which later calls name.
+     * A TCP port on the guest's loopback, on both 127.0.0.1 and ::1. 0 picks a free port, which later calls
+     * with this id should name.
      *
      * @generated from field: uint32 port = 2;
      */
@@ -221,7 +225,7 @@ export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
     case: "port";
   } | {
     /**
-     * Only `user` may connect to it.
+     * The path of a Unix socket. Only `user` may connect to it.
      *
      * @generated from field: string socket_path = 3;
      */
@@ -230,7 +234,8 @@ export type ListenRequest = Message<"guestwire.v1.ListenRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * [user] Who owns the socket file. Default: the user that executions get. With `port`, INVALID_ARGUMENT.
+   * [user] The owner of the socket file. Default: the user that executions run as. Setting it with `port` is
+   * INVALID_ARGUMENT.
    *
    * @generated from field: string user = 4;
    */
@@ -245,7 +250,8 @@ export const ListenRequestSchema: GenMessage<ListenRequest> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_tunnel, 5);
 
 /**
- * The first one says that the listener is there. A later one with no `connection` is a heartbeat.
+ * What Listen answers. The first message says that the listener is open. A later message with no `connection`
+ * is a heartbeat.
  *
  * @generated from message guestwire.v1.ListenResponse
  */
@@ -265,7 +271,8 @@ export type ListenResponse = Message<"guestwire.v1.ListenResponse"> & {
   socketPath: string;
 
   /**
-   * Opaque. Each call announces all that are waiting, so one may be announced twice.
+   * An opaque id of a waiting connection, for Dial's `accept`. Each Listen call announces all the connections
+   * that are waiting, so the same one may be announced twice.
    *
    * @generated from field: string connection = 3;
    */
@@ -327,14 +334,15 @@ export const CloseListenerResponseSchema: GenMessage<CloseListenerResponse> = /*
  */
 export const TunnelService: GenService<{
   /**
-   * Carries one connection. The first request names where to. The first response is empty, and says
-   * that the connection is made. If it cannot be, the call fails with `errno`: IO_FAILED for
-   * ECONNREFUSED, and otherwise as in FileService.
+   * Carries one connection. The first request says where to connect. The first response is empty, and says
+   * that the connection has been made. If it cannot be made, the call fails with an `errno`. The code is
+   * IO_FAILED for ECONNREFUSED, and otherwise as in FileService.
    *
-   * Each direction is held back by the wire's flow control alone, so a caller must read while it writes.
-   * Each ends with an `eof` message; closing the request side means nothing. The call ends without an
-   * error once both have ended. A connection that breaks is IO_FAILED, such as ECONNRESET or EPIPE,
-   * and a call that breaks resets the connection. A tunnel is never resumed.
+   * The only backpressure in each direction is the wire's flow control, so a caller must keep reading while
+   * it writes. Each direction ends with an `eof` message, and closing the request side has no effect. The
+   * call ends without an error once both directions have ended. If the connection breaks, the call is
+   * IO_FAILED, with an errno such as ECONNRESET or EPIPE. If the call breaks, the backend resets the
+   * connection. A tunnel is never resumed.
    *
    * @generated from rpc guestwire.v1.TunnelService.Dial
    */
@@ -354,13 +362,13 @@ export const TunnelService: GenService<{
     output: typeof WaitForPortResponseSchema;
   },
   /**
-   * Listens inside the guest, and announces each connection that arrives. The caller takes one with
-   * Dial's `accept`, and carries it wherever it likes: the guest has no say in that.
+   * Listens inside the guest, and announces each connection that arrives. The caller takes a connection with
+   * Dial's `accept`, and relays it wherever it likes: the guest cannot choose the destination.
    *
-   * The listener outlasts the call by `Limits.silence_ms`, and connections that arrive meanwhile wait.
-   * A call with the same `id` goes on with it, or makes it again, and ends the earlier call with
-   * ABORTED. A call with another id may take the address of a listener that has no call.
-   * An address that is in use is IO_FAILED with EADDRINUSE. The call never ends without an error.
+   * If the call breaks, the listener stays for `Limits.silence_ms`, and connections that arrive meanwhile
+   * wait. A call with the same `id` resumes the listener, or creates it again, and ends any earlier call with
+   * ABORTED. A call with another id may take over the address of a listener that has no call. An address that
+   * is in use is IO_FAILED with EADDRINUSE. The call only ever ends with an error.
    *
    * @generated from rpc guestwire.v1.TunnelService.Listen
    */
@@ -370,8 +378,9 @@ export const TunnelService: GenService<{
     output: typeof ListenResponseSchema;
   },
   /**
-   * Closes a listener at once, and removes its socket file. An unknown id is no error. The listener's call,
-   * and a Listen with that id that comes soon after, fail with INVALID_STATE. Tunnels that were taken go on.
+   * Closes a listener at once, and removes its socket file. An unknown id is not an error. The listener's
+   * call fails with INVALID_STATE, and so does a Listen with that id that comes soon afterwards. Connections
+   * that were already taken stay open.
    *
    * @generated from rpc guestwire.v1.TunnelService.CloseListener
    */

@@ -20,30 +20,32 @@ export const file_guestwire_v1_watch: GenFile = /*@__PURE__*/
  */
 export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
   /**
-   * A directory, or a file. A link at the path itself is followed, and none below it. With no cursor
-   * it must exist. Later it may be removed and made again, and the watch goes on.
+   * A directory or a file. If the path is a symbolic link, it is followed, but no link below it is. The path
+   * must exist for a call with no cursor. After that it may be removed and created again, and the watch
+   * continues.
    *
    * @generated from field: string path = 1;
    */
   path: string;
 
   /**
-   * In place of `path`, for one that is not UTF-8.
+   * Use this instead of `path` for a path that is not UTF-8.
    *
    * @generated from field: bytes path_bytes = 2;
    */
   pathBytes: Uint8Array;
 
   /**
-   * [user] Whose rights the call has. Default: the user that executions get.
+   * [user] The user whose rights the call has. Default: the user that executions run as.
    *
    * @generated from field: string user = 3;
    */
   user: string;
 
   /**
-   * Of the form of an execution's id. It counts only with no cursor: a cursor names its watch. Without
-   * either, the backend makes one up. One that is in use for another request is ALREADY_EXISTS.
+   * The watch's id, which has the same form as an execution's id. It is used only in a call with no cursor,
+   * because a cursor identifies its watch. If there is neither, the backend generates an id. An id that is in
+   * use for a different request is ALREADY_EXISTS.
    *
    * @generated from field: string id = 4;
    */
@@ -57,21 +59,22 @@ export type WatchRequest = Message<"guestwire.v1.WatchRequest"> & {
   recursive: boolean;
 
   /**
-   * Globs, as in FindRequest. What matches one is not watched or reported, nor is anything in it.
+   * Globs, as in FindRequest. An entry that matches one is not watched or reported, and neither is anything
+   * in it.
    *
    * @generated from field: repeated string excludes = 6;
    */
   excludes: string[];
 
   /**
-   * From an answer or an event. Reading does not use events up, so a call can be repeated.
+   * The `cursor` of an earlier answer or event. Reading does not consume events, so a call can be repeated.
    *
    * @generated from field: string cursor = 7;
    */
   cursor: string;
 
   /**
-   * Default 30 s; `Limits.max_wait_ms` at most.
+   * How long to wait. Default 30 s, and `Limits.max_wait_ms` at most.
    *
    * @generated from field: optional uint32 wait_ms = 8;
    */
@@ -92,14 +95,14 @@ export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
  */
 export type WatchResponse = Message<"guestwire.v1.WatchResponse"> & {
   /**
-   * In the order in which they happened.
+   * The events, in the order in which they happened.
    *
    * @generated from field: repeated guestwire.v1.FileEvent events = 1;
    */
   events: FileEvent[];
 
   /**
-   * Opaque. The cursor to ask with next.
+   * The opaque cursor for the next call.
    *
    * @generated from field: string cursor = 2;
    */
@@ -127,8 +130,8 @@ export type FileEvent = Message<"guestwire.v1.FileEvent"> & {
   type: FileEventType;
 
   /**
-   * From the watched directory, and "." for the watched path itself. Bytes that are not UTF-8 show as
-   * U+FFFD, and `path_bytes` is then set.
+   * The path relative to the watched directory, or "." for the watched path itself. Bytes that are not UTF-8
+   * show as U+FFFD, and `path_bytes` is then set.
    *
    * @generated from field: string path = 2;
    */
@@ -207,7 +210,7 @@ export const UnwatchResponseSchema: GenMessage<UnwatchResponse> = /*@__PURE__*/
   messageDesc(file_guestwire_v1_watch, 4);
 
 /**
- * A caller takes a type that it does not know for OVERFLOW.
+ * The kinds of change. A caller treats a type that it does not know as OVERFLOW.
  *
  * @generated from enum guestwire.v1.FileEventType
  */
@@ -220,7 +223,7 @@ export enum FileEventType {
   UNSPECIFIED = 0,
 
   /**
-   * Also by a rename. All that a new directory holds is reported too.
+   * The path was created, or something was renamed to it. Everything in a new directory is reported too.
    *
    * @generated from enum value: FILE_EVENT_TYPE_CREATED = 1;
    */
@@ -234,14 +237,14 @@ export enum FileEventType {
   MODIFIED = 2,
 
   /**
-   * Also by a rename. For a directory, all that it held is gone too.
+   * The path was removed, or renamed to another. If it was a directory, everything in it is gone too.
    *
    * @generated from enum value: FILE_EVENT_TYPE_REMOVED = 3;
    */
   REMOVED = 3,
 
   /**
-   * Events at or under `path` were lost: look at it again.
+   * Events at or under `path` were lost, so the caller must examine that path again.
    *
    * @generated from enum value: FILE_EVENT_TYPE_OVERFLOW = 4;
    */
@@ -255,20 +258,20 @@ export const FileEventTypeSchema: GenEnum<FileEventType> = /*@__PURE__*/
   enumDesc(file_guestwire_v1_watch, 0);
 
 /**
- * [files.watch] Tells of changes to the guest's files, with unary calls alone. Paths, users and errors
- * are as in FileService.
+ * [files.watch] Reports changes to the guest's files, using only unary calls. Paths, users and errors are as
+ * in FileService.
  *
- * A caller makes up an `id`, and calls Watch in a loop: first with no cursor, and from then on with
- * the cursor of the last answer. Every call carries the whole request. So a backend that no longer has
- * the watch, or the events after the cursor, makes the watch again and answers with an OVERFLOW event,
- * and the caller needs no other way to recover.
+ * A caller generates an `id`, and calls Watch in a loop: first with no cursor, and from then on with the
+ * cursor of the last answer. Every call carries the whole request. So if the backend no longer has the watch,
+ * or the events after the cursor, it creates the watch again and answers with an OVERFLOW event. The caller
+ * needs no other way to recover.
  *
  * @generated from service guestwire.v1.WatchService
  */
 export const WatchService: GenService<{
   /**
-   * Returns the events after `cursor`, waiting a while for some. With no cursor it answers as soon as
-   * the watch is in place, and every later change is then reported.
+   * Returns the events after `cursor`. If there are none yet, it waits up to `wait_ms` for some. With no
+   * cursor, it answers as soon as the watch is in place, and every later change will be reported.
    *
    * @generated from rpc guestwire.v1.WatchService.Watch
    */
@@ -278,7 +281,8 @@ export const WatchService: GenService<{
     output: typeof WatchResponseSchema;
   },
   /**
-   * Ends a watch. An unknown id is no error. One that has had no call for `Limits.watch_idle_ms` ends by itself.
+   * Ends a watch. An unknown id is not an error. A watch that has had no call for `Limits.watch_idle_ms` ends
+   * by itself.
    *
    * @generated from rpc guestwire.v1.WatchService.Unwatch
    */

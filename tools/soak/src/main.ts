@@ -64,9 +64,10 @@ if (job !== undefined && (flags.seed ?? part) === undefined) refuse("--job needs
 const costJobs = wholeNumber("costs", 1);
 if (costJobs !== undefined && vm) refuse("--costs cannot measure processes in a guest: leave out --vm");
 
-// The agent must remember an id for as long as a call may wait for its connection, which is longer in a guest or behind
-// many other jobs. The last census has to wait for that long too, so the time is as short as is safe.
-const rig = new Rig({ seed, concurrency, vm, idMemoryMs: vm ? 60_000 : concurrency > 100 ? 40_000 : 20_000 });
+// A client repeats a call only while the agent is sure to remember its id. After a cut, a call waits behind those of all
+// the other jobs, so the time must grow with the concurrency. It is no longer than that, since the last census waits it out.
+const idMemoryMs = Math.max(vm ? 60_000 : 20_000, 120 * concurrency);
+const rig = new Rig({ seed, concurrency, vm, idMemoryMs });
 const soak = new Soak(rig, console.log);
 for (const signal of ["SIGINT", "SIGTERM"]) {
   process.once(signal, () => {

@@ -25,13 +25,13 @@ interface Round {
   pressure: boolean;
 }
 
-const WARM_UP: Round = { until: 0.04, load: 1 / 4, kills: false, pressure: false };
+const WARM_UP: Round = { until: 0.04, load: 1 / 10, kills: false, pressure: false };
 /**
  * A process that replaces a killed one has a new heap, so the later rounds have no kills, and a leak has time to show.
  * Keeping the kills close together also saves CPU time, since each process that lives long optimises its code afresh.
  */
 const ROUNDS: Round[] = [
-  { until: 0.1, load: 1 / 2, kills: true, pressure: false },
+  { until: 0.1, load: 1 / 4, kills: true, pressure: false },
   { until: 0.18, load: 1 / 20, kills: true, pressure: false },
   { until: 0.3, load: 1, kills: true, pressure: true },
   { until: 0.45, load: 1 / 10, kills: false, pressure: true },

@@ -84,7 +84,7 @@ export class Ending implements EndingSteps {
         stops.onFilterFound();
       },
       onDone: ({ leftRunning, unreadInput }) => {
-        if (leftRunning && !stops.hasDeferred) record.filterLeftRunning = true;
+        if (leftRunning) record.filterLeftRunning = true;
         if (unreadInput) record.outputIncomplete = true;
         stops.stopLeftoversIfAsked();
         // A stop ends the output itself, after it has kept everything that the tree writes until it is gone.

@@ -1,5 +1,8 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { connect } from "@guestwire/client";
-import { agentForTest } from "@guestwire/testing/scoped";
+import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { describe, expect, onTestFinished, test } from "vitest";
 
 async function bash(script, options) {
@@ -19,6 +22,11 @@ test.each([
   ["calls system() for each line", `awk '{ system("sleep 0.02 </dev/null"); print }'`, 100],
   ["runs under timeout", "timeout 600 sh -c 'while read -r l; do sleep 0.02; echo $l; done'", 100],
   ["redirects its own input most of the time", "while read -r l; do { sleep 0.02; echo $l; } < /dev/null; done", 100],
+  [
+    "runs under a program that ignores SIGINT while it waits, as time(1) does",
+    `perl -e 'exec @ARGV unless fork; $SIG{INT} = $SIG{QUIT} = "IGNORE"; wait' sh -c 'sleep 1; cat'`,
+    100,
+  ],
   ["begins late", "sleep 1; cat", 100],
   ["prints only after a pause at the end", 'all=$(cat); sleep 1; echo "$all"', 100],
   ["is a pipeline whose last stage is slow", "cat | cat | while read -r l; do sleep 0.02; echo $l; done", 100],
@@ -107,6 +115,52 @@ describe("a Cancel that arrives just after the exit, before the agent has looked
 
   test("stops a background job, and leaves the status as exited", async () => {
     const record = await cancelAtExit(`seq 5000 | { : > ready; ${SLOW_FILTER}; } & until [ -e ready ]; do :; done`);
-    expect(record).toMatchObject({ status: "exited", cause: null, hasSurvivors: false, filterLeftRunning: false });
+    expect(record).toMatchObject({ status: "exited", cause: null, hasSurvivors: false });
+  });
+
+  test("reports a filter that it stops with output still in its buffer", async () => {
+    // The daemon holds the filter's input open, so the filter is given up on at the first check.
+    const filter = "read -r l; : > ready; read -r never; echo $l";
+    const untilAsleep = "until [ -e ready ] && grep -q '^State:.S' /proc/$filter/status; do :; done";
+    const record = await cancelAtExit(`exec > >(${filter}); filter=$!; sleep 600 & echo held; ${untilAsleep}`);
+    expect(record).toMatchObject({ status: "exited", outputBytes: 0, filterLeftRunning: true });
+  });
+
+  /** Preloaded into an agent, this kills the serving process once, as soon as it has saved a deferred stop. */
+  const DIE_AFTER_SAVING = `
+    const { existsSync, writeFileSync } = require("node:fs");
+    const { stringify } = JSON;
+    JSON.stringify = (...args) => {
+      const json = stringify(...args);
+      if (json?.includes('"deferredStop"') && !existsSync(__dirname + "/died")) {
+        writeFileSync(__dirname + "/died", "");
+        process.nextTick(() => process.kill(process.pid, "SIGKILL"));
+      }
+      return json;
+    };`;
+
+  test.each([
+    ["a filter", `exec > >(: > ready; ${SLOW_FILTER}); seq 5000;`, { status: "cancelled", cause: "cancel" }],
+    ["a background job", "{ : > ready; sleep 600; } &", { status: "exited", cause: null }],
+  ])("still stops %s if the serving process is killed before the check", async (_, script, ending) => {
+    const preload = join(folderForTest(), "preload.cjs");
+    writeFileSync(preload, DIE_AFTER_SAVING);
+    const agent = await agentForTest({ env: { NODE_OPTIONS: `--require ${preload}` } });
+    // This client does not repeat its Cancel, so only the saved stop can end the execution.
+    const [caller, observer] = [await connect(agent.target, { reconnectMs: 0 }), await connect(agent.target)];
+    onTestFinished(async () => void (await Promise.all([caller.close(), observer.close()])));
+    const args = ["-c", `${script} until [ -e ready -a -e go ]; do sleep 0.02; done`];
+    const { id, record } = await observer.spawn({ command: "bash", args, afterExit: "leave", detached: true });
+
+    // The serving process is paused, so that it finds the exit and the Cancel together, however slow the machine is.
+    process.kill(agent.pid, "SIGSTOP");
+    writeFileSync(join(agent.workspace, "go"), "");
+    await expect.poll(() => existsSync(`/proc/${record.pid}`)).toBe(false);
+    const cancelled = caller.executions.cancel(id).catch((error) => error);
+    await setTimeout(50);
+    process.kill(agent.pid, "SIGCONT");
+
+    expect(await cancelled).toMatchObject({ code: "UNAVAILABLE" });
+    expect(await observer.executions.wait(id)).toMatchObject({ ...ending, exit: { code: 0 }, hasSurvivors: false });
   });
 });

@@ -90,6 +90,7 @@ export class FilterWait {
     const found = (await findFilters(host.tree.members())).filter(({ pipe }) => pipe !== host.ownInput);
     this.#checking = false;
     if (!this.#timer) return;
+    const hadFilters = (this.#leastUnread?.size ?? 0) > 0;
     const filters = this.#trackProgress(found);
     const now = performance.now();
     const outputBytes = host.outputBytes();
@@ -103,7 +104,10 @@ export class FilterWait {
       const { withoutProgressMs, idleMs } = WAIT_LIMITS[unreadBytes > 0 ? "unread" : hasWriter ? "open" : "ended"];
       return now - this.#progressAt < withoutProgressMs && now - this.#workAt <= idleMs;
     });
-    if (worthWaiting) {
+    // A filter that is exiting closes its input first, and may still have to flush its output. So when the last filter
+    // seems to be gone, the wait lasts for one more check. Usually the end of the output comes before that check.
+    const mayBeExiting = hadFilters && filters.length === 0;
+    if (worthWaiting || mayBeExiting) {
       this.#timer = setTimeout(() => void this.#check(), CHECK_EVERY_MS);
       host.onFilter();
     } else {

@@ -19,6 +19,7 @@ const SIGCHLD_BIT = 1 << 16;
 export interface Filter {
   pid: number;
   parent: number;
+  shell: boolean;
   /** The name that /proc shows for the pipe on the process's input. Processes that share a pipe have the same name. */
   pipe: string;
   /** The pipe is a FIFO. Its `hasWriter` is reliable only once it is empty. */
@@ -36,10 +37,11 @@ export async function findFilters(members: readonly ProcessStat[]): Promise<Filt
   // The program, which led the execution's session, has exited. So a session whose leader is alive belongs to a daemon.
   const living = new Set(members.flatMap(({ pid, dead }) => (dead ? [] : [pid])));
   const candidates = members.filter(({ session }) => !living.has(session)).sort((a, b) => a.startTime - b.startTime);
-  const examinations = candidates.slice(0, MAX_PROCESSES).flatMap((member) =>
+  const examinations = candidates.slice(0, MAX_PROCESSES).flatMap((member) => {
+    const shell = isShell(member);
     // The process may end at any step.
-    inputsOf(member).map((fd) => examine(member, fd).catch(() => undefined)),
-  );
+    return (shell ? inputsOfShell(member) : [0]).map((fd) => examine(member, shell, fd).catch(() => undefined));
+  });
   const found = (await Promise.all(examinations)).filter((filter) => filter !== undefined);
   inheritBackground(found);
   return found;
@@ -47,24 +49,33 @@ export async function findFilters(members: readonly ProcessStat[]): Promise<Filt
 
 /**
  * In `producer | while read line; do command; done &`, bash ignores SIGINT in the loop's subshell but not in the commands
- * that the loop runs. They belong to the background job all the same, as does any process that shares its input with a
- * parent in the background.
+ * that the loop runs. They belong to the background job all the same, as do their descendants that share its input.
+ *
+ * Only a shell passes this on. Another program, such as time(1), ignores the same signals while it waits for a child,
+ * and that child may be a filter.
  */
 function inheritBackground(found: Filter[]): void {
-  const inBackground = new Set(found.filter(({ background }) => background));
+  const inBackground = new Set(found.filter(({ background, shell }) => background && shell));
   // The loop also visits what it adds to the set, and so reaches every generation.
   for (const { pid, pipe } of inBackground)
     for (const child of found) if (child.parent === pid && child.pipe === pipe) inBackground.add(child);
   for (const filter of inBackground) filter.background = true;
 }
 
+function isShell({ pid }: ProcessStat): boolean {
+  try {
+    return SHELL.test(readlinkSync(`/proc/${pid}/exe`));
+  } catch {
+    return false;
+  }
+}
+
 /**
- * The descriptors that may be the process's input. While a shell runs a command with a redirected stdin, such as `read
+ * The descriptors that may be a shell's input. While a shell runs a command with a redirected stdin, such as `read
  * x <<< "$line"`, it keeps its real input at descriptor 10 or 11.
  */
-function inputsOf({ pid }: ProcessStat): number[] {
+function inputsOfShell({ pid }: ProcessStat): number[] {
   try {
-    if (!SHELL.test(readlinkSync(`/proc/${pid}/exe`))) return [0];
     // The link's mode shows how the descriptor was opened.
     const isReadEnd = (fd: number): boolean =>
       ((lstatSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false })?.mode ?? 0) & 0o600) === 0o400;
@@ -78,7 +89,7 @@ function inputsOf({ pid }: ProcessStat): number[] {
  * Only a named input has a time limit. An anonymous pipe cannot hang, and a limit that expired on a slow guest would
  * make its filter seem to be gone.
  */
-async function examine({ pid, parent, group }: ProcessStat, fd: number): Promise<Filter | undefined> {
+async function examine({ pid, parent, group }: ProcessStat, shell: boolean, fd: number): Promise<Filter | undefined> {
   const input = `/proc/${pid}/fd/${fd}`;
   const pipe = readlinkSync(input);
   const named = pipe.startsWith("/");
@@ -90,7 +101,9 @@ async function examine({ pid, parent, group }: ProcessStat, fd: number): Promise
   const state = named
     ? await Promise.race([namedPipeState(input), setTimeout(MAX_EXAMINE_MS, undefined, { ref: false })])
     : anonymousPipeState(input);
-  return state && { pid, parent, pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) };
+  return (
+    state && { pid, parent, shell, pipe, named, group, background, ...state, busy: /^State:\s+[RD]/m.test(status) }
+  );
 }
 
 function anonymousPipeState(path: string): ReturnType<typeof pipeState> {

@@ -43,11 +43,18 @@ func (e *execution) awaitFilters(deadline context.Context) bool {
 }
 
 func (e *execution) findFilters() (sure, possible, hasInput bool) {
+	// backgroundInput has the input pipe of each process that belongs to a background job.
+	backgroundInput := map[int]os.FileInfo{}
 	for _, p := range e.tree.members(readProcessTable()) {
 		stdin := fmt.Sprintf("/proc/%d/fd/0", p.pid)
 		info, err := os.Stat(stdin)
 		if err != nil || info.Mode().Type() != os.ModeNamedPipe || os.SameFile(info, e.input.identity) {
 			continue
+		}
+		// The commands of a background loop in bash do not ignore SIGINT, but they share the loop's input.
+		background := p.ignoresInterrupt || os.SameFile(info, backgroundInput[p.parent])
+		if background {
+			backgroundInput[p.pid] = info
 		}
 		fd, err := unix.Open(stdin, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -57,7 +64,7 @@ func (e *execution) findFilters() (sure, possible, hasInput bool) {
 		// reader of a named pipe, because such a filter can only be started as a background job.
 		target, _ := os.Readlink(stdin)
 		named := path.IsAbs(target)
-		if possible = true; named || !p.ignoresInterrupt && p.group == e.tree.session {
+		if possible = true; named || !background && p.group == e.tree.session {
 			if named {
 				// Linux reports a hang-up on a named pipe only to a reader that has seen a writer, so open and close one.
 				writer, _ := unix.Open(stdin, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

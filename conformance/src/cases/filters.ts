@@ -74,6 +74,22 @@ export const filters: Case[] = [
     },
   },
   {
+    name: "children/filter-cancelled-at-the-exit",
+    rules: ["6.7", "5.12"],
+    needs: ["exec"],
+    revision: 3,
+    async run(t) {
+      // The Cancel may arrive before the backend has looked for filters. If it then stops the filter and reports
+      // EXITED, the caller takes a part of the output for the whole.
+      const filter = `(: > reading; ${SLOW_FILTER}) < pipe &`;
+      const command = t.sh(`mkfifo pipe; ${filter} seq 5000 > pipe; until [ -e reading ]; do sleep 0.05; done`);
+      const reader = await start(t, { ...command, afterExit: AfterExit.LEAVE });
+      await reader.until("the program's exit", () => reader.exit);
+      const { record } = await t.process.cancel({ id: reader.id });
+      t.like("the record", record, { status: Status.CANCELLED, exit: code(0), succeeded: false });
+    },
+  },
+  {
     name: "children/background-pipeline",
     rules: ["5.12", "5.7"],
     needs: ["protocol"],
@@ -81,6 +97,22 @@ export const filters: Case[] = [
       const call = t.process.exec({ ...t.sh(`seq 5000 | ${SLOW_FILTER} & echo up >&2`), id: t.id() });
       t.like("the result", await t.within("an answer while the job works", call), {
         stderr: "up\n",
+        record: { status: Status.EXITED, outputLeftOpen: true, hasSurvivors: true, truncated: false },
+      });
+    },
+  },
+  {
+    name: "children/background-loop-in-bash",
+    rules: ["5.12", "5.7"],
+    needs: ["protocol"],
+    async run(t) {
+      await needProgram(t, "bash");
+      // The loop ignores SIGINT. The two processes that it starts do not, and they inherit its input.
+      const loop = `while read -r line; do sh -c ': > reading; ${SLEEP}; true'; done`;
+      const args = ["-c", `seq 5000 | ${loop} & until [ -e reading ]; do sleep 0.05; done; echo up`];
+      const call = t.process.exec({ command: "bash", args, cwd: t.dir, id: t.id() });
+      t.like("the result", await t.within("an answer while the job works", call), {
+        stdout: "up\n",
         record: { status: Status.EXITED, outputLeftOpen: true, hasSurvivors: true, truncated: false },
       });
     },

@@ -172,6 +172,21 @@ export const manage: Case[] = [
     },
   },
   {
+    name: "defaults/workspace-in-a-batch",
+    rules: ["17.14", "17.1", "15.3"],
+    needs: ["defaults", "files"],
+    exclusive: true,
+    async run(t) {
+      t.defer(() => putBack(t));
+      await useWorkspace(t, `${t.dir}/workspace`);
+      // A faulty backend creates this file in its earlier workspace, where a random name replaces nothing.
+      const path = `guestwire-conformance-${randomUUID()}`;
+      const write = { path, data: Buffer.from("here") };
+      await filesOn(t.own).batch({ calls: [{ kind: { case: "write", value: write } }] });
+      t.equal("the new workspace's file", await t.run('cat "workspace/$1" 2>&1 || true', path), "here");
+    },
+  },
+  {
     name: "defaults/user",
     rules: ["15.3"],
     needs: ["defaults", "user"],

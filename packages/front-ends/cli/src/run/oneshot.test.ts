@@ -1,6 +1,8 @@
+import { connect } from "@guestwire/client";
 import { startOneshotProxy } from "@guestwire/conformance/oneshot-proxy";
 import { runCli, startAgent, startCli, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, test } from "vitest";
+import { runOneshot } from "./oneshot.ts";
 
 const LIMIT = 1 << 20;
 let agent: TestAgent;
@@ -50,4 +52,14 @@ describe.concurrent("exec on a backend that has only Info and Exec", () => {
     expect(cli.process.signalCode).toBe("SIGINT");
     await expect.poll(statuses).toEqual(["cancelled"]);
   });
+});
+
+// The proxy has no sessions, so this test calls the agent itself.
+test("a line of a session keeps its changes for the next line", async ({ expect, onTestFinished }) => {
+  const vm = await connect(agent.target);
+  onTestFinished(() => vm.close());
+  await vm.session({ name: "s", login: false });
+  const line = (text: string) =>
+    runOneshot(vm, { command: "/bin/sh", args: ["-c", text], shellText: true, session: "s" }, {});
+  expect([await line("export KEPT=7"), await line('sh -c "exit $KEPT"')]).toEqual([0, 7]);
 });

@@ -30,8 +30,7 @@ export async function runOneshot(vm: VM, request: Request, options: RunOptions):
   const maxOutputBytes = Math.min(maxExecOutputBytes, DEFAULT_LIMITS.maxExecOutputBytes);
   const exec: ExecOptions = {
     ...settings,
-    // Such a backend may refuse `shellText`, which is needed here only to keep a PATH from the login profiles.
-    shellText: request.shellText && request.env?.PATH !== undefined,
+    shellText: request.shellText && needsShellText(request),
     stdin: options.interactive ? await readInput(maxExecStdinBytes) : undefined,
     timeoutMs: request.timeoutMs ?? Number.POSITIVE_INFINITY,
     abandonAfterMs,
@@ -44,6 +43,14 @@ export async function runOneshot(vm: VM, request: Request, options: RunOptions):
   if (result) return printResult(result, maxOutputBytes, options);
   note(`this backend takes no signals: it stops the program ${durationText(abandonAfterMs)} after guestwire has left`);
   return Number(process.exitCode ?? EXIT.failed);
+}
+
+/**
+ * Such a backend may refuse `shellText`, so it is set only where it matters. It keeps the login profiles from replacing a
+ * PATH that was given. In a session it marks the text as a line, whose changes to the shell's state are kept.
+ */
+function needsShellText({ args, env, session }: Request): boolean {
+  return session !== undefined || (args?.[0] === "-lc" && env?.PATH !== undefined);
 }
 
 async function readInput(maxBytes: number): Promise<Buffer> {

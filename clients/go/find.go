@@ -12,8 +12,9 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// Empty pages are not limited, since a valid search may pass a great many files without a match.
-const maxEmptyFindPages = math.MaxInt
+// maxEmptyFindPages stops a search that never ends. It is high, because an empty page only means that thousands of
+// entries did not match.
+const maxEmptyFindPages = 100_000
 
 // A FileType selects what [Files.Find] returns.
 type FileType string

@@ -279,6 +279,18 @@ func TestAListingThatGoesNowhereIsRefused(t *testing.T) {
 	fails(t, errorOf(vm.Files.ReadDir(t.Context(), "/")), guestwire.ErrProtocol, "does not move on")
 }
 
+func TestOnlyAWatchEventOfAnUnknownTypeMayLackAPath(t *testing.T) {
+	watch := func(event *pb.FileEvent) (*guestwire.Watch, error) {
+		vm := backend(t, guestwire.Config{}, says(&pb.WatchResponse{Cursor: "c", Events: []*pb.FileEvent{event}}))
+		return vm.Files.Watch(t.Context(), "/", guestwire.WatchOptions{})
+	}
+	event := must(must(watch(&pb.FileEvent{Type: 99, Cursor: "c"})).Next(t.Context()))
+	equal(t, event, guestwire.FileEvent{Type: guestwire.FileOverflow, Path: ".", Cursor: "c"})
+	for _, broken := range []*pb.FileEvent{{Type: pb.FileEventType_FILE_EVENT_TYPE_CREATED}, {Type: 99, Path: ".."}} {
+		fails(t, errorOf(watch(broken)), guestwire.ErrProtocol, "a change at")
+	}
+}
+
 func TestMoreOfAFileThanWasAskedForIsRefused(t *testing.T) {
 	vm := backend(t, guestwire.Config{}, sends(framed(&pb.ReadResponse{File: &pb.FileInfo{}, Data: []byte("abc")})))
 	fails(t, errorOf(vm.Files.OpenRange(t.Context(), "/file", 0, 2)), guestwire.ErrProtocol, "more of the file")

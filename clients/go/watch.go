@@ -174,10 +174,14 @@ func (w *Watch) fetch(ctx context.Context, wait time.Duration) error {
 	for index, from := range response.Events {
 		kind := FileEventType(enumName(pb.FileEventType_name, int32(from.Type), "FILE_EVENT_TYPE_"))
 		path := cmp.Or(string(from.PathBytes), from.Path)
+		if kind == "" {
+			// A type of event from a newer backend is reported as an overflow, and may have no path.
+			kind, path = FileOverflow, cmp.Or(path, ".")
+		}
 		if path != "." && !isBelow(path) {
 			return brokenReply("it told of a change at %.200q", path)
 		}
-		events[index] = FileEvent{cmp.Or(kind, FileOverflow), path, from.IsDirectory, cmp.Or(from.Cursor, response.Cursor)}
+		events[index] = FileEvent{kind, path, from.IsDirectory, cmp.Or(from.Cursor, response.Cursor)}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -5,6 +5,7 @@ from scripted_backend import STREAM, envelope
 
 from guestwire import Output
 from guestwire.v1 import process_pb2 as pb
+from guestwire.v1 import watch_pb2
 from guestwire.v1.execution_pb2 import Event
 
 NEW = 99
@@ -92,3 +93,19 @@ def test_a_gap_of_unknown_size_is_told_though_it_has_no_bytes(backend, fails):
         assert (vm.spawn(["true"], id="a", on_gap=told.append).communicate(), told) == ((b"", b"a"), [gap])
         with fails("INTERRUPTED", "unknown amount"):
             vm.spawn(["true"], id="a").stdout.read()
+
+
+def watching(backend, **event):
+    return answering(backend, watch_pb2.WatchResponse(cursor="c", events=[{"cursor": "c", **event}]))
+
+
+def test_a_watch_event_of_an_unknown_type_is_an_overflow_even_with_no_path(backend):
+    with watching(backend, type=NEW) as vm, vm.files.watch("/") as watch:
+        event = next(iter(watch))
+    assert (event.type, event.path) == ("overflow", ".")
+
+
+@pytest.mark.parametrize("event", [{"type": "FILE_EVENT_TYPE_OVERFLOW"}, {"type": NEW, "path": ".."}])
+def test_any_other_watch_event_needs_a_path_inside_the_watched_one(backend, fails, event):
+    with watching(backend, **event) as vm, fails("PROTOCOL_ERROR"):
+        vm.files.watch("/")

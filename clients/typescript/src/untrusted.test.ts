@@ -191,6 +191,25 @@ describe("a stream", () => {
   });
 });
 
+describe("watch", () => {
+  async function firstEvent(event) {
+    const answer = bytesOf(proto.WatchResponseSchema, { cursor: "c", events: [{ cursor: "c", ...event }] });
+    const vm = await backend((stream, method) => unary(stream).end(method === "Watch" ? answer : undefined));
+    for await (const first of await vm.files.watch("/")) return first;
+  }
+
+  test("takes an event of an unknown type for an overflow, even with no path", async () => {
+    expect(await firstEvent({ type: 99 })).toMatchObject({ type: "overflow", path: "." });
+  });
+
+  test.each([{ type: proto.FileEventType.OVERFLOW }, { type: 99, path: ".." }])(
+    "refuses the event %j",
+    async (event) => {
+      await expect(firstEvent(event)).rejects.toMatchObject({ code: "PROTOCOL_ERROR" });
+    },
+  );
+});
+
 describe("list", () => {
   test("refuses millions of empty records before making them", async () => {
     const vm = await backend((stream) => unary(stream).end(Buffer.alloc(8 * MiB, Buffer.from([0x0a, 0]))));

@@ -158,6 +158,9 @@ async def open_watch(channel: Channel, request: pb.WatchRequest) -> Watch:
 
 def _to_event(message: pb.FileEvent) -> FileEvent:
     path = to_text(message.path, message.path_bytes)
+    if message.type not in _TYPES:
+        # A type of event from a newer backend is reported as "overflow", and may have no path.
+        path = path or "."
     if path != ".":
         check_inside(path)
     return FileEvent(_TYPES.get(message.type, "overflow"), path, message.is_directory, message.cursor)

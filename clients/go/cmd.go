@@ -162,7 +162,8 @@ func (c *Cmd) Wait() error {
 		return newError(ErrInvalidState, "Wait needs a Cmd that was started, and not yet waited for")
 	}
 	c.waited = true
-	// A command's context ends its process, which ends this wait. A detached one has only the wait to end.
+	// When the command's context ends, an owned execution is stopped, and that ends this wait. A detached execution
+	// runs on, so the wait itself must be ended.
 	ctx, giveUp := context.WithCancelCause(context.Background())
 	defer giveUp(nil)
 	defer context.AfterFunc(c.ctx, func() {

@@ -25,7 +25,8 @@ type heldOutput struct {
 	lastAcks map[string]*pb.AckRequest
 }
 
-// add takes an Ack that names the owner, and the final record.
+// add remembers a finished execution. ack must hold the owner's key and epoch, and its cursor is set here to the end of
+// the log.
 func (h *heldOutput) add(ack *pb.AckRequest, record *Record) {
 	id := ack.Id
 	if ack.Cursor = uint64(record.OutputBytes); record.Acknowledged >= record.OutputBytes {

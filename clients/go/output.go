@@ -111,7 +111,8 @@ func (p *Process) Next(ctx context.Context) (Event, error) {
 	return event, nil
 }
 
-// precedes allows for a gap of no bytes, which has the cursor of the output before it.
+// precedes reports whether e comes before other in the log. A gap of no bytes has the same cursor as the output before
+// it, and counts as the later of the two.
 func (e Event) precedes(other Event) bool {
 	return e.Cursor < other.Cursor || (e.Cursor == other.Cursor && e.Stream != StreamGap)
 }

@@ -32,7 +32,8 @@ func (st *start) readResultInPages(ctx context.Context, maxOutputBytes int64) (*
 		}
 		end := page.Record.OutputBytes
 		if page.Record.OutputLeftOpen {
-			// Children that were left running add to the log. The backend acknowledged the log up to where the answer ended.
+			// Children that were left running may have added to the log since the Exec ended, and that is no part of
+			// its result. The backend set Acknowledged to the end of the result when it answered.
 			end = page.Record.Acknowledged
 		}
 		if cursor == 0 {

@@ -238,7 +238,8 @@ func (st *start) ended(record *Record) {
 	}
 }
 
-// mayHaveLeftChildren is for an ending that came without a record.
+// mayHaveLeftChildren keeps the start on the list for Dispose. It is called when an error has told the ending, since no
+// record then says whether children survive.
 func (st *start) mayHaveLeftChildren() {
 	st.ended(&Record{Status: StatusCancelled, HasSurvivors: true})
 }

@@ -25,7 +25,8 @@ func (w wireChooser) WrapUnary(overHTTP connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (_ connect.AnyResponse, err error) {
 		a := attemptOf(ctx)
 		a.rules = rulesOf(request.Spec())
-		// A stream's caller decides for itself, since it knows how far the stream had come.
+		// The schema decides only whether a unary call may be repeated. For a stream its reader decides, since that
+		// knows how far the stream had come.
 		a.retries.once = !a.rules.repeatable
 		if a.session, err = a.channel.link.Acquire(ctx); err != nil {
 			return nil, a.lost(err)

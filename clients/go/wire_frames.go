@@ -48,7 +48,8 @@ func (c framesCall) exchange(request, response any) error {
 }
 
 func (c framesCall) Send(message any) error {
-	// With nil, Connect asks for HTTP's headers to be sent. The OPEN waits for the first message, to share its write.
+	// Connect sends nil to flush HTTP's headers. Frames have none, and the OPEN frame is written together with the
+	// first message.
 	if message == nil {
 		return nil
 	}

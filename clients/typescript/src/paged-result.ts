@@ -34,7 +34,8 @@ export async function readResultInPages(
     const request = { id, instanceId, cursor: BigInt(cursor), maxBytes: PAGE_BYTES, waitMs: 0 };
     const page = await channel.call(ProcessService.method.readOutput, request, { signal });
     const record = toRecord(page.record);
-    // Children that were left running add to the log. The backend acknowledged the log up to where the answer ended.
+    // Children that were left running may have added to the log since the Exec ended, and that is no part of its
+    // result. The backend set `acknowledged` to the end of the result when it answered.
     const end = record.outputLeftOpen ? record.acknowledged : record.outputBytes;
     if (cursor === 0) firstFinishedAt = record.finishedAt;
     // After a restore from a snapshot the program may end a second time, with other output.

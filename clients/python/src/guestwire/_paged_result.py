@@ -29,7 +29,8 @@ async def read_result_in_pages(channel: Channel, start: Start, max_output_bytes:
         )
         page = await channel.call(Rpc.read_output, request)
         record = to_record(page.record)
-        # Children that were left running add to the log. The backend acknowledged the log up to where the answer ended.
+        # Children that were left running may have added to the log since the Exec ended, and that is no part of its
+        # result. The backend set `acknowledged` to the end of the result when it answered.
         end = record.acknowledged if record.output_left_open else record.output_bytes
         if cursor == 0:
             first_finished_at = record.finished_at

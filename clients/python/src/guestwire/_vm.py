@@ -214,7 +214,9 @@ class VM:
         user: str | None = None,
         on_error: Callable[[VMError], object] | None = None,
     ) -> Reverse:
-        """Listens on the guest's loopback, and carries each connection to `host_port`. The guest reaches nothing else.
+        """Listens on the guest's loopback, and carries each connection to `host_port`.
+
+        The guest can reach no other address on the host through it.
 
         Either port may be the path of a Unix socket, and a `guest_port` of 0 takes a free one. `host` defaults to
         127.0.0.1. Only `user` may connect to a socket in the guest. `on_error` is told of each connection that failed,

@@ -129,7 +129,7 @@ def test_close_says_that_a_detached_program_never_read_its_input(agent, vm, fail
     monkeypatch.setattr("guestwire._teardown._INPUT_STALL_SECONDS", 0.2)
     own = guestwire.connect(agent.target)
     child = own.spawn(["sleep", "600"], stdin=bytes(20 << 20), detached=True)
-    with fails("ABORTED", "lacks its last", execution_id=child.id):
+    with fails("TIMED_OUT", "lacks its last", execution_id=child.id):
         own.close()
     vm.executions.cancel(child.id)
 

@@ -35,7 +35,7 @@ export async function readResultInPages(
     const page = await channel.call(ProcessService.method.readOutput, request, { signal });
     const record = toRecord(page.record);
     // Children that were left running may have added to the log since the Exec ended, and that is no part of its
-    // result. The backend set `acknowledged` to the end of the result when it answered.
+    // result. The backend set `acknowledged` to the end of the result when it answered (rule 8.21).
     const end = record.outputLeftOpen ? record.acknowledged : record.outputBytes;
     if (cursor === 0) firstFinishedAt = record.finishedAt;
     // After a restore from a snapshot the program may end a second time, with other output.

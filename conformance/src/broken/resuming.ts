@@ -29,6 +29,13 @@ export const resumingFaults: Fault[] = [
       yield* real.stream(request);
     },
   }),
+  {
+    name: "counts what children print later as a part of an Exec's result",
+    caughtBy: "children/result-ends-at-acknowledged",
+    record(record) {
+      record.acknowledged = record.outputBytes;
+    },
+  },
   afterARestart("has forgotten an Exec's input", "outlive/ids-and-results", (restarted) => ({
     start(request) {
       if (restarted() && "stdin" in request && request.stdin.length > 0) request.stdin = Buffer.from("first");

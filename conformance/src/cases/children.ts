@@ -133,6 +133,20 @@ export const children: Case[] = [
     },
   },
   {
+    name: "children/result-ends-at-acknowledged",
+    rules: ["8.21"],
+    needs: ["exec", "records"],
+    revision: 3,
+    async run(t) {
+      const request = { ...t.sh(`(${GATE}; echo later; ${SLEEP}) & echo up; echo too >&2`), id: t.id() };
+      t.like("the result", await t.process.exec(request), { stdout: "up\n", stderr: "too\n" });
+      await openGate(t);
+      await recordWhen(t, "the later output", request.id, ({ outputBytes }) => outputBytes === 13n);
+      const page = await t.process.readOutput({ id: request.id, waitMs: 0 });
+      t.like("the record of a page", page, { record: { outputLeftOpen: true, acknowledged: 7n } });
+    },
+  },
+  {
     name: "children/daemon-runs-on",
     rules: ["5.7"],
     async run(t) {

@@ -91,7 +91,8 @@ class Input:
             if self.position == before:
                 ending.cancel()
                 missing = self._written - self._accepted
-                raise self._error("ABORTED", f"lacks its last {missing} bytes: the client closed before they were read")
+                problem = f"lacks its last {missing} bytes: the client closed before they were read"
+                raise self._error("TIMED_OUT", problem)
 
     async def flush(self) -> None:
         """Returns once the backend has all the input that its credit allows.

@@ -7,15 +7,16 @@ import { build } from "esbuild";
 import { provideGo } from "./peers/index.ts";
 
 const run = promisify(execFile);
-const client = (path: string): string => fileURLToPath(new URL(`../../../clients/${path}`, import.meta.url));
+const CHECKOUT = fileURLToPath(new URL("../../..", import.meta.url));
+const client = (path: string, checkout = CHECKOUT): string => join(checkout, "clients", path);
 
-/** Each builds its driver in `folder` if it has to, and returns the program and its arguments. */
+/** Each builds its driver in `folder` if it has to, and returns the command. `checkout` is this one by default. */
 export const DRIVERS = {
   /** A bundle starts far sooner than tsx does. */
-  async TypeScript(folder: string): Promise<string[]> {
+  async TypeScript(folder: string, checkout?: string): Promise<string[]> {
     const outfile = join(folder, "driver.mjs");
     await build({
-      entryPoints: [client("typescript/driver/main.ts")],
+      entryPoints: [client("typescript/driver/main.ts", checkout)],
       outfile,
       bundle: true,
       platform: "node",
@@ -27,10 +28,10 @@ export const DRIVERS = {
     await run(client("python/scripts/set-up.sh"));
     return [client("python/.venv/bin/python"), client("python/driver/main.py")];
   },
-  async Go(folder: string): Promise<string[]> {
+  async Go(folder: string, checkout?: string): Promise<string[]> {
     const program = join(folder, "driver");
     const env = { ...process.env, ...(await provideGo()) };
-    await run("go", ["build", "-o", program, "./internal/driver"], { cwd: client("go"), env });
+    await run("go", ["build", "-o", program, "./internal/driver"], { cwd: client("go", checkout), env });
     return [program];
   },
 };

@@ -88,7 +88,7 @@ test("today's agent opens the state directory of the released one", async () => 
   const stopped = {
     status: "interrupted",
     truncated: true,
-    finishedAt: expect.any(Date),
+    finishedAt: expect.any(String),
     killed: [{ pid: running.pid, name: "sleep" }],
   };
   const expected = controlRecords.map((record) => (record.id === "running" ? { ...record, ...stopped } : record));

@@ -27,6 +27,9 @@ const (
 // Only ErrUnavailable is retried. A call is "in doubt" once an attempt has left the client and may have been carried
 // out. Such a call is repeated only if the schema says that this is safe, and the backend declares "resume". The time
 // limit counts from the first failure, and starts again whenever the call makes progress.
+//
+// There is one exception. If the backend has no memory for the repeat of a call that is in doubt, the repeat is retried
+// too. Giving up would lose the result or the stream of a program that may well be running.
 type retries struct {
 	channel *channel
 	limit   time.Duration
@@ -93,6 +96,11 @@ func (r *retries) progress() {
 func (r *retries) after(ctx context.Context, failure error) error {
 	ch, err := r.channel, typed(failure)
 	sent := r.finishAttempt(err)
+	// Such a refusal is of the call itself, and does not say what became of any program.
+	lacksMemory := err.Code == ErrQuotaExceeded && err.Limit == "memory_budget_bytes" && err.Started == ""
+	if lacksMemory && r.inDoubt() && !r.once && ch.has("resume") {
+		return r.waitForMemory(ctx, err)
+	}
 	if err.Code != ErrUnavailable {
 		return err
 	}
@@ -127,6 +135,21 @@ func (r *retries) after(ctx context.Context, failure error) error {
 	default:
 		return err
 	}
+}
+
+func (r *retries) waitForMemory(ctx context.Context, refusal *Error) error {
+	if r.failures == 0 {
+		r.failingSince = time.Now()
+	}
+	r.failures++
+	delay := backoff(r.failures)
+	if time.Since(r.failingSince)+delay >= r.limit {
+		return refusal
+	}
+	if err := sleep(ctx, delay); err != nil || r.beforeRepeat == nil {
+		return err
+	}
+	return r.beforeRepeat(ctx)
 }
 
 // finishAttempt notes whether an attempt that failed leaves the call in doubt, and reports whether its request had

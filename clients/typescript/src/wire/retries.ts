@@ -28,6 +28,9 @@ interface RetryContext {
  * Only UNAVAILABLE is retried. A call is "in doubt" once an attempt has left the client and may have been carried out.
  * Such a call is repeated only if the schema says that this is safe, and the backend declares `resume`. The time limit
  * counts from the first failure, and starts again whenever the call makes progress.
+ *
+ * There is one exception. If the backend has no memory for the repeat of a call that is in doubt, the repeat is retried
+ * too. Giving up would lose the result or the stream of a program that may well be running.
  */
 export class Retries {
   /** An attempt may have been carried out. */
@@ -83,6 +86,8 @@ export class Retries {
     this.#attempt = undefined;
     const refused = error instanceof VMError && error.detail.started === "no";
     if (sent && !refused && hasCode(error, "UNAVAILABLE", "PROTOCOL_ERROR", "INTERNAL", "ABORTED")) this.inDoubt = true;
+    if (this.inDoubt && repeatable && channel.has("resume") && lacksMemory(error))
+      return this.#waitForMemory(error, attempt);
     if (!hasCode(error, "UNAVAILABLE")) throw error;
     if (!isTransient(error) || (this.inDoubt && !(repeatable && channel.has("resume"))))
       throw this.#unavailable(error, "");
@@ -105,6 +110,15 @@ export class Retries {
     if (this.inDoubt) await this.beforeRepeat?.(attempt.signal);
   }
 
+  async #waitForMemory(refusal: unknown, { signal }: Attempt): Promise<void> {
+    const now = performance.now();
+    this.#failingSince ??= now;
+    const delayMs = backoffMs(++this.#failures);
+    if (now + delayMs >= this.#failingSince + this.limitMs) throw refusal;
+    await sleep(delayMs, signal);
+    await this.beforeRepeat?.(signal);
+  }
+
   #describeLimit(): string {
     if (this.#failures > 1) return ` ${this.#failures} times, and the call made no progress within ${this.limitMs} ms`;
     return this.limitMs > 0 ? `, and it was not back within ${this.limitMs} ms` : "";
@@ -114,4 +128,9 @@ export class Retries {
     const message = `lost the connection to ${this.#channel.target}${late}: ${cause.message}`;
     return new VMError("UNAVAILABLE", message, {}, { cause });
   }
+}
+
+/** Whether the backend refused the call itself for lack of memory, without saying what became of any program. */
+function lacksMemory(error: unknown): boolean {
+  return hasCode(error, "QUOTA_EXCEEDED") && error.detail.limit === "memory_budget_bytes" && !error.detail.started;
 }

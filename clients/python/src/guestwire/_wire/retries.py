@@ -40,6 +40,9 @@ class Retries:
     Only UNAVAILABLE is retried. A call is "in doubt" once an attempt has left the client and may have been carried out.
     Such a call is repeated only if the schema says that this is safe, and the backend declares `resume`. The time limit
     counts from the first failure, and starts again whenever the call makes progress.
+
+    There is one exception. If the backend has no memory for the repeat of a call that is in doubt, the repeat is
+    retried too. Giving up would lose the result or the stream of a program that may well be running.
     """
 
     def __init__(self, channel: RetryContext, limit: float = math.inf, *, harmless: bool = False) -> None:
@@ -89,10 +92,13 @@ class Retries:
         unexplained = error.code == "UNSUPPORTED" and not error.detail.capability
         if unexplained and rules and rules.capability and not self._channel.has(rules.capability):
             raise lacking(rules.capability) from error
+        repeatable = self._harmless or not rules or rules.repeatable
+        if self.in_doubt and repeatable and self._channel.has("resume") and _lacks_memory(error):
+            await self._wait_for_memory(error)
+            return
         if error.code != "UNAVAILABLE":
             raise error
         self._overdue += isinstance(error, OverdueError)
-        repeatable = self._harmless or not rules or rules.repeatable
         unsafe = self.in_doubt and not (repeatable and self._channel.has("resume"))
         if unsafe or not is_transient(error) or self._overdue >= _MAX_OVERDUE:
             raise self._unavailable(error, "") from error
@@ -113,6 +119,18 @@ class Retries:
         if self.in_doubt and self.before_repeat:
             await self.before_repeat()
 
+    async def _wait_for_memory(self, refusal: VMError) -> None:
+        now = time.monotonic()
+        if self._failing_since is None:
+            self._failing_since = now
+        self._failures += 1
+        delay = backoff(self._failures)
+        if now + delay >= self._failing_since + self.limit:
+            raise refusal
+        await asyncio.sleep(delay)
+        if self.before_repeat:
+            await self.before_repeat()
+
     def _describe_limit(self) -> str:
         if self._failures > 1:
             return f" {self._failures} times, and the call made no progress within {self.limit:g} s"
@@ -120,3 +138,8 @@ class Retries:
 
     def _unavailable(self, cause: VMError, late: str) -> VMError:
         return VMError("UNAVAILABLE", f"lost the connection to {self._channel.target}{late}: {cause.message}")
+
+
+def _lacks_memory(error: VMError) -> bool:
+    """Whether the backend refused the call itself for lack of memory, without saying what became of any program."""
+    return error.code == "QUOTA_EXCEEDED" and error.detail.limit == "memory_budget_bytes" and not error.detail.started

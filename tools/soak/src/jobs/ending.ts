@@ -44,15 +44,15 @@ async function script({ vm, dice, signed }: Execution): Promise<void> {
   assert.deepEqual(exit, { kind: "exited", code: 0 });
 }
 
-async function signal({ vm, dice, sh }: Execution): Promise<void> {
+async function signal({ vm, dice, sh, retryRefused }: Execution): Promise<void> {
   const number = dice.pick(FATAL_SIGNALS);
   const child = await vm.spawn(sh("echo ready; read never"));
   await child.events().next();
   const scope = dice.pick(["process", "process-group", "tree"] as const);
-  const delivered = await child.kill(number, { scope }).catch(async (error) => {
+  const delivered = await retryRefused(() => child.kill(number, { scope })).catch(async (error) => {
     // The serving process was killed while it signalled the tree, so the program may or may not have had the signal.
     if (scope !== "tree" || !hasCode(error, "INTERRUPTED")) throw error;
-    await child.kill(number);
+    await retryRefused(() => child.kill(number));
     return true;
   });
   assert.equal(delivered, true);
@@ -83,10 +83,10 @@ async function pipe({ vm, dice, sh }: Execution): Promise<void> {
   assert.deepEqual(await child.exit, { kind: "exited", code: 0 });
 }
 
-async function terminal({ vm, dice, sh }: Execution): Promise<void> {
+async function terminal({ vm, dice, sh, retryRefused }: Execution): Promise<void> {
   const [cols, rows, word] = [dice.between(1, 500), dice.between(1, 200), dice.bytes(8).toString("hex")];
   const term = await vm.terminal(sh('read line; stty size; echo "got $line"; exit 7'));
-  await term.resize(cols, rows);
+  await retryRefused(() => term.resize(cols, rows));
   await term.write(`${word}\n`);
   assertBytes("the screen", await buffer(term), `${word}\r\n${rows} ${cols}\r\ngot ${word}\r\n`);
   assert.deepEqual(await term.exit, { kind: "exited", code: 7 });
@@ -94,17 +94,20 @@ async function terminal({ vm, dice, sh }: Execution): Promise<void> {
 
 /** One client starts a detached execution, and another reads its log. */
 export async function detached(execution: Execution, beforeReading?: (id: string) => Promise<void>): Promise<void> {
-  const { rig, vm, dice, sh } = execution;
+  const { rig, vm, dice, sh, retryRefused } = execution;
   const last = 1 + dice.size(dice.oneIn(20) ? 16_384 : 1024);
   const { id } = await vm.spawn({ ...sh(`exec seq 1 ${last}`), stdin: false, detached: true });
   await beforeReading?.(id);
   const reader = rig.pickClient(dice);
   const events: OutputEvent[] = [];
   if (dice.oneIn(2)) {
-    for await (const event of (await reader.attach(id, { readOnly: dice.oneIn(2) })).events()) events.push(event);
+    const readOnly = dice.oneIn(2);
+    await retryRefused(async () => {
+      for await (const event of (await reader.attach(id, { readOnly })).events()) events.push(event);
+    });
   } else {
     for (let done = false; !done; ) {
-      const page = await reader.executions.readOutput(id, { cursor: events.at(-1)?.cursor });
+      const page = await retryRefused(() => reader.executions.readOutput(id, { cursor: events.at(-1)?.cursor }));
       events.push(...page.events);
       done = page.done;
     }

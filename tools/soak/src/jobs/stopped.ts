@@ -92,7 +92,7 @@ async function survivor({ vm, dice, sh }: Execution): Promise<void> {
 let pendingConnection: { client: Promise<VM>; users: number } | undefined;
 
 /** The owner starts a program and disconnects, so the agent must stop the program. */
-async function abandon({ rig, vm, dice, sh }: Execution): Promise<void> {
+async function abandon({ rig, vm, dice, sh, retryRefused }: Execution): Promise<void> {
   pendingConnection ??= { client: connect(rig.target, { waitMs: CONNECT_MS }), users: 0 };
   const shared = pendingConnection;
   shared.users++;
@@ -101,5 +101,5 @@ async function abandon({ rig, vm, dice, sh }: Execution): Promise<void> {
   });
   const start = { ...sh(endless(dice)), abandonAfterMs: dice.size(256), killGraceMs: dice.size(256) };
   const { id } = await owner.spawn(start).finally(() => --shared.users === 0 && owner.close());
-  assertStopped(await vm.executions.wait(id), ["cancelled", "abandoned"]);
+  assertStopped(await retryRefused(() => vm.executions.wait(id)), ["cancelled", "abandoned"]);
 }

@@ -17,3 +17,8 @@ export function isBudgetError(error: unknown): error is VMError {
 export function isRefusedStart(error: unknown): boolean {
   return isBudgetError(error) && error.detail.started === "no";
 }
+
+/** Whether the client gave a call up because the agent might have forgotten its id. Nothing was evicted in that case. */
+export function isTooLateToRepeat(error: unknown): boolean {
+  return hasCode(error, "EXPIRED") && /sent too long ago|no answer came while/.test(error.message);
+}

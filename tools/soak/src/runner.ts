@@ -5,7 +5,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 import { Dice } from "@guestwire/testing/dice";
-import { hasCode, isBudgetError, isRefusedStart } from "./agent-errors.ts";
+import { hasCode, isBudgetError, isRefusedStart, isTooLateToRepeat } from "./agent-errors.ts";
 import type { Attempt, Job, Kind } from "./jobs/job.ts";
 import { KINDS } from "./jobs/kinds.ts";
 import { auditLedger, LEDGER_FILE, type Runs, signLedger } from "./ledger.ts";
@@ -126,7 +126,7 @@ export class Runner {
   async #acceptEviction(error: unknown): Promise<void> {
     if (isBudgetError(error) && error.detail.started === "yes")
       this.#blameBudget("results too large for the budget", error);
-    else if (hasCode(error, "EXPIRED")) this.#blameBudget("logs or records evicted", error);
+    else if (hasCode(error, "EXPIRED") && !isTooLateToRepeat(error)) this.#blameBudget("logs or records evicted", error);
     else throw error;
     const { executionId } = error.detail;
     if (!executionId) return;

@@ -8,7 +8,7 @@ import { setTimeout } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ErrorCode } from "@guestwire/client";
 import type { BatchCallSchema, ErrorDetail } from "@guestwire/client/proto";
-import { hasCode } from "../agent-errors.ts";
+import { hasCode, isTooLateToRepeat } from "../agent-errors.ts";
 import { proto, VMError } from "../built-client.ts";
 import type { Event } from "../tally.ts";
 import { assertBytes, type Job, type Kind } from "./job.ts";
@@ -104,8 +104,9 @@ async function changeFiles(job: Job): Promise<void> {
     try {
       await make();
     } catch (error) {
-      // Two errors leave it to the caller to look at the files. Each file must then have its old or its new content.
-      if (hasCode(error, "EXPIRED")) job.blameBudget("file answers evicted", error);
+      // These errors leave it to the caller to look at the files. Each file must then have its old or its new content.
+      if (isTooLateToRepeat(error)) job.blameBudget("file changes refused for too long", error);
+      else if (hasCode(error, "EXPIRED")) job.blameBudget("file answers evicted", error);
       else if (hasCode(error, "INTERRUPTED") && rig.servingProcessKills.begun > killsBefore)
         rig.tally.add("file changes in doubt after a kill");
       else throw error;

@@ -126,7 +126,8 @@ export class Runner {
   async #acceptEviction(error: unknown): Promise<void> {
     if (isBudgetError(error) && error.detail.started === "yes")
       this.#blameBudget("results too large for the budget", error);
-    else if (hasCode(error, "EXPIRED") && !isTooLateToRepeat(error)) this.#blameBudget("logs or records evicted", error);
+    else if (hasCode(error, "EXPIRED") && !isTooLateToRepeat(error))
+      this.#blameBudget("logs or records evicted", error);
     else throw error;
     const { executionId } = error.detail;
     if (!executionId) return;

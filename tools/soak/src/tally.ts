@@ -22,7 +22,7 @@ export const SIDE_EFFECTS = [
   "results too large for the budget",
   "session changes not kept",
   "file answers evicted",
-  "file changes refused for too long",
+  "file changes given up as too late",
   "file changes in doubt after a kill",
   "one-shots lost with the gateway",
 ] as const;

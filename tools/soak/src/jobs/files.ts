@@ -105,7 +105,7 @@ async function changeFiles(job: Job): Promise<void> {
       await make();
     } catch (error) {
       // These errors leave it to the caller to look at the files. Each file must then have its old or its new content.
-      if (isTooLateToRepeat(error)) job.blameBudget("file changes refused for too long", error);
+      if (isTooLateToRepeat(error)) job.blameBudget("file changes given up as too late", error);
       else if (hasCode(error, "EXPIRED")) job.blameBudget("file answers evicted", error);
       else if (hasCode(error, "INTERRUPTED") && rig.servingProcessKills.begun > killsBefore)
         rig.tally.add("file changes in doubt after a kill");

@@ -3,12 +3,13 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Session } from "@guestwire/protocol";
 import type { Case, Context } from "../case.ts";
-import { fourAtATime, lineIn, meanwhile, openGate, range } from "./support/programs.ts";
+import { lineIn, meanwhile, openGate, range } from "./support/programs.ts";
 import { atTheGate, open, pathIn, sessionCase, sessionsOf } from "./support/sessions.ts";
 import { UNKNOWN_USER } from "./support/users.ts";
 
 /** A backend that allows more sessions is not asked to prove it. */
 const MOST_SESSIONS = 1024;
+const SESSIONS_AT_ONCE = 16;
 
 export const sessionLife: Case[] = [
   sessionCase("closed-under-a-line", ["29.9", "29.1", "29.2"], async (t) => {
@@ -106,7 +107,7 @@ export const sessionLife: Case[] = [
       // To make room, the backend may close another caller's idle session.
       if ((await sessionsOf(t).listSessions({})).sessions.length > 0) t.unsupported("other callers have sessions open");
       const { name, output } = await open(t);
-      await fourAtATime(range(2, maxSessions), () => open(t));
+      await openMany(t, maxSessions - 1);
       await t.rejects("one too many", open(t), { code: "QUOTA_EXCEEDED", limit: "max_sessions" });
       await open(t, { name });
       t.equal("a line in the oldest", await output("echo served"), "served\n");
@@ -118,6 +119,16 @@ export const sessionLife: Case[] = [
     revision: 3,
   },
 ];
+
+/** Opens and later closes the sessions in groups, since a round trip for each would take minutes on a slow link. */
+async function openMany(t: Context, count: number): Promise<void> {
+  const sessions = sessionsOf(t);
+  for (let left = count; left > 0; left -= SESSIONS_AT_ONCE) {
+    const names = Array.from({ length: Math.min(left, SESSIONS_AT_ONCE) }, () => t.id());
+    t.defer(() => Promise.all(names.map((name) => sessions.closeSession({ name }))));
+    await Promise.all(names.map((name) => sessions.openSession({ name, cwd: t.dir, noLogin: true })));
+  }
+}
 
 async function listed(t: Context, ...names: string[]): Promise<Session[]> {
   return (await sessionsOf(t).listSessions({})).sessions.filter(({ name }) => names.includes(name));

@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import type { ErrorFacts } from "@guestwire/protocol";
 import { CommanderError } from "commander";
 import { escapeControlsInLines } from "./escape-controls.ts";
+import { keepTerminalSettingsAtExit } from "./terminal-settings.ts";
 
 /** The CLI's own exit codes. They follow `timeout`, `env` and the shell. */
 export const EXIT = {
@@ -83,6 +84,7 @@ export async function exit(): Promise<never> {
     (name) => stuck || process.exitCode === EXIT.signalBase + constants.signals[name],
   );
   if (signal) dieBySignal(signal);
+  keepTerminalSettingsAtExit();
   process.exit();
 }
 

@@ -5,6 +5,7 @@ import { withFlagNames } from "./flag-names.ts";
 import { addExamples } from "./help.ts";
 import { checkArgumentsAreText } from "./original-bytes.ts";
 import { replaceStandardStreams } from "./standard-streams.ts";
+import { keepTerminalSettingsAtSignals } from "./terminal-settings.ts";
 import { VERBS } from "./verb-table.ts";
 
 let running: Command | undefined;
@@ -40,6 +41,7 @@ async function main(): Promise<void> {
 }
 
 replaceStandardStreams();
+keepTerminalSettingsAtSignals();
 watchOutput();
 main()
   .catch((error) => {

@@ -177,7 +177,7 @@ export const manage: Case[] = [
     needs: ["defaults", "files"],
     exclusive: true,
     async run(t) {
-      t.defer(() => putBack(t));
+      t.defer(() => restoreDefaults(t));
       await useWorkspace(t, `${t.dir}/workspace`);
       // A faulty backend creates this file in its earlier workspace, where a random name replaces nothing.
       const path = `guestwire-conformance-${randomUUID()}`;

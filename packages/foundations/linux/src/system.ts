@@ -31,7 +31,10 @@ export function lockCode(): void {
   }
 }
 
-/** Has V8 collect all garbage and shrink its heap, then gives the pages that malloc holds free back to the kernel. */
+/**
+ * Has V8 collect garbage and shrink its heap, then gives the pages that malloc holds free back to the kernel. If V8 was
+ * already marking incrementally, this only finishes that collection, and garbage made since it began stays until the next.
+ */
 export function collectGarbage(): void {
   native().collectGarbage();
 }

@@ -16,6 +16,13 @@ export class Fault extends Error {
   }
 }
 
+/**
+ * The agent has no memory for a call, or for one of its messages. That says nothing about the execution that the call
+ * names, so the error never gets an execution's facts. Clients rely on that: they repeat a call that was refused in this
+ * way, while a `started` in the error would make it their final answer.
+ */
+export class CallRefusal extends Fault {}
+
 export function invalid(field: string, problem: string): Fault {
   return new Fault("INVALID_ARGUMENT", `${field} ${problem}`, { field });
 }

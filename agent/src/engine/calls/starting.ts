@@ -3,7 +3,7 @@
 import { spawn as spawnChild } from "@guestwire/linux";
 import { EXECUTION_ID_PATTERN } from "@guestwire/protocol";
 import type { Call } from "../../call.ts";
-import { Fault, limitFacts } from "../../fault.ts";
+import { CallRefusal, Fault, limitFacts } from "../../fault.ts";
 import { type Engine, expired } from "../engine.ts";
 import type { Execution } from "../execution.ts";
 import type { CapturedOutput } from "../output/captured.ts";
@@ -85,7 +85,7 @@ export function warmUpStart({ defaults }: Engine, request: StartRequest): void {
 
 /** Adds to an error which execution it is about, and whether that execution's program has started. */
 export function withExecutionFacts({ registry }: Engine, id: string, isStart: boolean, error: unknown): unknown {
-  if (!(error instanceof Fault)) return error;
+  if (!(error instanceof Fault) || error instanceof CallRefusal) return error;
   const neverRan = isStart && registry.usedIds.get(id) === undefined;
   const started = registry.get(id)?.started ?? (neverRan ? "no" : "unknown");
   return error.with({ executionId: EXECUTION_ID_PATTERN.test(id) ? id : undefined, started });

@@ -3,6 +3,7 @@
 // That memory comes from two places. One is the agent's budget. The other is a small spare pool outside the budget,
 // which serves only small needs, so that a call such as Cancel still gets through when the budget is exhausted. Each
 // priority may fill the pool up to its own level, so the more important ones always find some left.
+import { CallRefusal } from "../../fault.ts";
 import type { Budget } from "../../memory/budget.ts";
 
 const MiB = 1024 * 1024;
@@ -43,6 +44,12 @@ export class Charges {
   spareBytes = 0;
 
   constructor(readonly budget: Budget) {}
+
+  /** The error for a charge of `bytes` that could not be raised. `what` names the need, such as "this request". */
+  refusal(bytes: number, what: string): CallRefusal {
+    const { code, message, facts } = this.budget.shortage(bytes, what);
+    return new CallRefusal(code, message, facts);
+  }
 
   /**
    * Raises a charge to `total`, and returns false if there is no room. It prefers the spare pool to evicting anything

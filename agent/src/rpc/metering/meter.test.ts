@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { connect } from "@guestwire/client";
 import { FileService, ProcessService, Status, SystemService } from "@guestwire/protocol";
 import { watchMemory } from "@guestwire/testing";
 import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
@@ -189,6 +190,23 @@ test("a Cancel that overtakes its start keeps the start from running, though the
   await expect.poll(usedBytes).toBeLessThan(2 * MiB);
   for (const id of [ids[0], ids.at(-1)])
     expect((await callerOn(FRAMES).call(exec, { id, command: "true" })).error).toContain("was cancelled before");
+});
+
+test("a stream whose request finds no memory is refused without a word on whether its program started", async () => {
+  const agent = await agentForTest({ args: ["--memory-budget-bytes", `${16 * MiB}`] });
+  await using vm = await connect(agent.target);
+  const refusal = (options) =>
+    vm.spawn({ command: "cat", ...options }).then(
+      () => undefined,
+      (error) => error,
+    );
+  while (!(await refusal({})));
+  // The agent says nothing, so the client concludes "no" from the fact that it sent the start only once.
+  expect(await refusal({ args: many(8, () => "x".repeat(100_000)) })).toMatchObject({
+    code: "QUOTA_EXCEEDED",
+    message: expect.stringContaining("no memory for this request"),
+    detail: { started: "no" },
+  });
 });
 
 test.each([FRAMES, CONNECT])("a suspended caller's unread answers are evicted too on $name", async (wire) => {

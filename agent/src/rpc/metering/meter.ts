@@ -155,7 +155,7 @@ export class Meter {
   /** Throws if the caller has sent more bytes ahead of a paused reader than the call is charged for. */
   checkUnread(bytes: number): void {
     if (bytes > UNREAD_BYTES + (this.call.prepaidBytes?.() ?? 0))
-      throw this.meters.charges.budget.shortage(bytes, "this request");
+      throw this.meters.charges.refusal(bytes, "this request");
   }
 
   /** Lowers the current message's reservation to `bytes`. */

@@ -77,7 +77,7 @@ export class Meters {
     let { refusal } = options;
     if (!refusal && !admit()) {
       this.#endStalled(priority === "control" ? this.#tickMs : this.#stallLimitMs, admit);
-      if (!admit()) refusal = charges.budget.shortage(overheadBytes, "another call");
+      if (!admit()) refusal = charges.refusal(overheadBytes, "another call");
     }
     if (refusal && !charges.raise(overhead, overheadBytes, "refusal")) return undefined;
     this.gc.noteUse(overheadBytes);

@@ -182,7 +182,7 @@ export class MemoryQueue {
   }
 
   #refusal({ total, what }: Claim): Fault {
-    return this.charges.budget.shortage(total, what);
+    return this.charges.refusal(total, what);
   }
 }
 

@@ -18,8 +18,11 @@ const MiB = 1024 * 1024;
 const STEPS_AT_ONCE = 6;
 const STEP_MS = 90_000;
 const MAX_KILL_DELAY_MS = 64;
-/** The run ends by waiting this long, because each id is charged to the budget until it is forgotten. */
-const ID_MEMORY_MS = 10_000;
+/**
+ * The client gives a start up once it has waited for most of this time, so it must cover several restarts in a row on a
+ * busy machine. The run also ends by waiting this long, because each id is charged to the budget until it is forgotten.
+ */
+const ID_MEMORY_MS = 30_000;
 /** The shared memory keeps up to 8 MiB of pages for their next use, and its tables do not shrink. */
 const SPARE_SHARED_BYTES = 10 * MiB;
 
@@ -69,7 +72,7 @@ export async function runUnderKills(plan: Plan): Promise<void> {
   for (const { id } of await vm.executions.list()) await vm.executions.release(id);
   await expect.poll(() => holdingsOf(agent, scriptFolder)).toEqual(idle.holdings);
   await expect
-    .poll(async () => (await vm.stats()).agent)
+    .poll(async () => (await vm.stats()).agent, { timeout: 2 * ID_MEMORY_MS })
     .toMatchObject({ running: 0, finished: 0, budgetUsedBytes: 0 });
   await expect.poll(() => sharedMemoryBytes(agent.keeperPid)).toBeLessThan(idle.sharedBytes + SPARE_SHARED_BYTES);
 }

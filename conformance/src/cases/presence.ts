@@ -174,7 +174,8 @@ export const presence: Case[] = [
           t.process.ack({ id, ownerKey: NEXT }),
           t.process.ack({ id, ownerKey: OWNER, ownerEpoch: 2 }),
           write(t, { id }, { data: "x" }),
-          follow(t, id),
+          // Observers that stayed open would fill the connection, and the pause would let a faulty backend stop it too.
+          follow(t, id).then((observer) => observer.close()),
           t.process.signal({ id, signal: { case: "name", value: "CONT" } }),
         ]);
         return recordOf(t, id);

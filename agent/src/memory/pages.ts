@@ -167,9 +167,13 @@ function roundUp(bytes: number): number {
 }
 
 export class Pages {
-  readonly #all: Page[] = [];
+  readonly #groups: ArrayBuffer[] = [];
   readonly #warm: Page[] = [];
-  readonly #cold: Page[] = [];
+  /**
+   * The indexes of the other free pages. A `Page` takes about 500 bytes of heap, so keeping those instead would leave
+   * megabytes behind after a busy moment.
+   */
+  readonly #cold: number[] = [];
   /** The pages that the previous serving process left, by queue id, until they are claimed. */
   readonly #found = new Map<number, Page[]>();
   #releaseTimer: NodeJS.Timeout | undefined;
@@ -180,8 +184,9 @@ export class Pages {
     private readonly firstOffset: number,
     private readonly groupCount: Float64Array,
   ) {
-    while (this.#all.length < (groupCount[0] as number) * GROUP_PAGES) this.#mapGroup();
-    for (const page of this.#all) {
+    while (this.#groups.length < (groupCount[0] as number)) this.#mapGroup();
+    for (let index = 0; index < this.#groups.length * GROUP_PAGES; index++) {
+      const page = this.at(index);
       page.residentBytes = PAGE_BYTES;
       const ofQueue = this.#found.get(page.queueId);
       if (ofQueue) ofQueue.push(page);
@@ -189,32 +194,42 @@ export class Pages {
     }
   }
 
+  /** A new view of the page with this index. */
   at(index: number): Page {
-    return this.#all[index] as Page;
+    const group = Math.floor(index / GROUP_PAGES);
+    return new Page(index, this.#groups[group] as ArrayBuffer, this.#offsetOf(group));
   }
 
   allocate(queueId: number, base: number): Page {
     if (this.#warm.length + this.#cold.length === 0) {
-      this.#cold.push(...this.#mapGroup().reverse());
-      this.groupCount[0] = this.#all.length / GROUP_PAGES;
+      this.#mapGroup();
+      this.groupCount[0] = this.#groups.length;
+      const pageCount = this.#groups.length * GROUP_PAGES;
+      for (let index = pageCount - 1; index >= pageCount - GROUP_PAGES; index--) this.#cold.push(index);
     }
-    const page = (this.#warm.pop() ?? this.#cold.pop()) as Page;
+    const page = this.#warm.pop() ?? this.at(this.#cold.pop() as number);
     page.assign(queueId, base);
     return page;
   }
 
   free(page: Page): void {
     page.free();
-    const staysWarm = page.residentBytes > 0 && this.#warm.length < MAX_WARM_PAGES;
-    if (!staysWarm) page.releaseFrom(0);
-    else this.#releaseTimer ??= setTimeout(() => this.#releaseWarm(), MAX_WARM_MS).unref();
-    (staysWarm ? this.#warm : this.#cold).push(page);
+    if (page.residentBytes > 0 && this.#warm.length < MAX_WARM_PAGES) {
+      this.#warm.push(page);
+      this.#releaseTimer ??= setTimeout(() => this.#releaseWarm(), MAX_WARM_MS).unref();
+    } else {
+      this.#release(page);
+    }
+  }
+
+  #release(page: Page): void {
+    page.releaseFrom(0);
+    this.#cold.push(page.index);
   }
 
   #releaseWarm(): void {
     this.#releaseTimer = undefined;
-    for (const page of this.#warm) page.releaseFrom(0);
-    this.#cold.push(...this.#warm.splice(0));
+    for (const page of this.#warm.splice(0)) this.#release(page);
   }
 
   /** The pages that this queue had under the previous serving process, in order. */
@@ -228,18 +243,16 @@ export class Pages {
   freeUnclaimed(): void {
     for (const page of [...this.#found.values()].flat()) {
       page.free();
-      page.releaseFrom(0);
-      this.#cold.push(page);
+      this.#release(page);
     }
     this.#found.clear();
   }
 
-  #mapGroup(): Page[] {
-    const first = this.#all.length;
-    const offset = this.firstOffset + (first / GROUP_PAGES) * GROUP_BYTES;
-    const group = mapFile(this.fd, offset, GROUP_BYTES);
-    const pages = Array.from({ length: GROUP_PAGES }, (_, place) => new Page(first + place, group, offset));
-    this.#all.push(...pages);
-    return pages;
+  #mapGroup(): void {
+    this.#groups.push(mapFile(this.fd, this.#offsetOf(this.#groups.length), GROUP_BYTES));
+  }
+
+  #offsetOf(group: number): number {
+    return this.firstOffset + group * GROUP_BYTES;
   }
 }

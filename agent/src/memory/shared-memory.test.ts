@@ -1,4 +1,6 @@
 // A second SharedMemory on the same files sees what a new serving process would, had the first died at that point.
+import { randomBytes } from "node:crypto";
+import { collectGarbage } from "@guestwire/linux";
 import { check } from "@guestwire/testing/fuzz";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -105,6 +107,23 @@ test("a log keeps each byte's stream, also of a read that the kernel finished an
       }
     }),
   );
+});
+
+test("a page that was given back to the kernel is no longer held on the heap, and can be used again", async () => {
+  const memory = new SharedMemory();
+  const location = memory.slots.allocate().queueAt(0);
+  const pages = Array.from({ length: 40 }, () => new WeakRef(location.pages.allocate(location.queueId, 0)));
+  for (const page of pages) location.pages.free(page.deref());
+  const countHeld = () => {
+    collectGarbage();
+    return pages.filter((page) => page.deref()).length;
+  };
+  await expect.poll(countHeld).toBe(0);
+
+  const content = randomBytes(40 * PAGE_BYTES);
+  const queue = new ByteQueue(UNCHARGED, location);
+  queue.append(content);
+  expect(Buffer.concat(queue.views(0, queue.end)).equals(content)).toBe(true);
 });
 
 test("what nobody claims goes back to the kernel, and a sealed queue keeps only its content", () => {

@@ -51,18 +51,13 @@ export async function readResultInPages(
       pieces[stream === OutputStream.STDOUT ? "stdout" : "stderr"].push(wanted);
       cursor += wanted.length;
     }
-    stdout.push(joinAll(pieces.stdout));
-    stderr.push(joinAll(pieces.stderr));
+    stdout.push(join(pieces.stdout));
+    stderr.push(join(pieces.stderr));
     if (cursor === end) {
       const answered = { ...(page.record as Execution), outputBytes: BigInt(end) };
-      return create(ExecResponseSchema, { record: answered, stdout: joinAll(stdout), stderr: joinAll(stderr) });
+      return create(ExecResponseSchema, { record: answered, stdout: join(stdout), stderr: join(stderr) });
     }
     // The log has a gap here.
     if (cursor === pageStart) return undefined;
   }
-}
-
-function joinAll(parts: Uint8Array[]): Uint8Array {
-  const length = parts.reduce((sum, part) => sum + part.length, 0);
-  return join(parts, length);
 }

@@ -1,5 +1,5 @@
-// Runs the launcher in a process of its own under a keeper, to see what it holds and what it asks of the system. The
-// argument names a check, whose findings are printed as JSON.
+// Runs the code that launches programs in a separate process under a keeper, to see which objects it retains and how
+// often it scans processes. The argument names a check, whose findings are printed as JSON.
 import { setTimeout } from "node:timers/promises";
 import { type Launched, launch } from "../src/engine/start/launch.ts";
 import type { StartRequest } from "../src/engine/start/request.ts";

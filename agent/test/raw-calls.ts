@@ -65,7 +65,7 @@ export interface RawCall {
   read(): Promise<Outcome>;
 }
 
-/** One caller. Its calls in frames or HTTP/2 share a connection. */
+/** One caller of the agent. In frames and in HTTP/2, all its calls share one connection. */
 export class RawCaller {
   #session: ClientHttp2Session | undefined;
   #frames: RawFrames | undefined;
@@ -77,7 +77,10 @@ export class RawCaller {
     readonly wire: Wire,
   ) {}
 
-  /** A whole request, as its wire format writes it. `message` may be its encoded bytes. */
+  /**
+   * Encodes a whole request in this caller's wire format. `message` may be an object, or bytes that are already
+   * encoded.
+   */
   encode(method: DescMethod, message: object): Buffer {
     const { json, gzip } = this.wire;
     const plain =
@@ -208,7 +211,7 @@ export class RawCaller {
   }
 }
 
-/** Resolves to nothing for an answer that was cut off. */
+/** Reads a whole body. Resolves with undefined if the answer was cut off. */
 function readAll(body: Readable | undefined): Promise<Buffer | undefined> {
   return new Promise((resolve) => {
     if (body?.readableEnded) return resolve(Buffer.alloc(0));

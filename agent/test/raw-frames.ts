@@ -1,4 +1,4 @@
-// A caller in frames whose calls can be left half sent or unread.
+// Makes calls in frames without a client library, so that a test can leave one half sent or unread.
 import type { Socket } from "node:net";
 import { Writable } from "node:stream";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
@@ -53,7 +53,7 @@ export class RawFrames {
     const received: Buffer[] = [];
     const [begun, begin] = signal<void>();
     const [ended, end] = signal<End | undefined>();
-    /** What is to be sent next, and what is being sent. Each has its callback. */
+    /** The request's next piece, with its callback. `sending` is the callback of the piece that is being sent now. */
     let waiting: [bytes: Buffer | undefined, done: () => void] | undefined;
     let sending: (() => void) | undefined;
     const send = (bytes: Buffer | undefined, done: () => void): void => {

@@ -1,4 +1,5 @@
-// WatchService on real files in this process, and a reader that keeps its own picture of the tree from the events.
+// Runs WatchService on real files in the test's own process. Its reader builds a picture of the tree from the events,
+// which a test can compare with the real tree.
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join, relative } from "node:path";
 import { create } from "@bufbuild/protobuf";

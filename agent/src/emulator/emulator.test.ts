@@ -9,7 +9,7 @@ import { penSequence } from "./lines.ts";
 const size = { cols: 12, rows: 5 };
 const latin1 = (text) => Buffer.from(text).toString("latin1");
 
-/** What a terminal that is given these bytes shows, cell by cell. */
+/** Feeds `outputs` to a new terminal, and describes what it then shows, cell by cell. */
 function shown(...outputs) {
   const terminal = new xterm.Terminal({ ...size, scrollback: 1000, allowProposedApi: true, logLevel: "off" });
   useModernWidths(terminal, new Unicode11Addon());
@@ -56,7 +56,8 @@ test.each([
 ])("a drawing restores %s", async (_, output, next) => {
   const drawing = await drawingOf(output);
   expect(shown(drawing, next)).toEqual(shown(output, next));
-  // A checkpoint is a drawing, so drawing it again must lose nothing.
+  // The agent stores a screen as a drawing, and later draws it again from that. So a drawing of a drawing must be exact
+  // too.
   expect(shown(await drawingOf(drawing), next)).toEqual(shown(output, next));
 });
 

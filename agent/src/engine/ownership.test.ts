@@ -16,7 +16,7 @@ function allowed(action) {
 test("of all who were ever made owner, only the last can act, however late the others' calls arrive", () => {
   const step = fc.oneof(
     fc.record({ op: fc.constant("attach"), key: fc.constantFrom("a", "b", "c"), takeover: fc.boolean() }),
-    // A call by any owner there has been, as the network may deliver it: late, twice, or out of order.
+    // A call from the present owner or any earlier one. The network may deliver it late, twice, or out of order.
     fc.record({ op: fc.constantFrom("redial", "write", "detach"), by: fc.nat() }),
   );
   check(

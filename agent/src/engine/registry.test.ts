@@ -30,7 +30,7 @@ test("under pressure results that have arrived go first, then history, and unack
   };
   await vm.spawn(zeros(2 * MiB, { id: "history", detached: true }));
   await vm.executions.wait("history");
-  // Closing a client sends its confirmations.
+  // This Exec uses a second client, because closing a client makes it confirm the results that it has received.
   const other = await connect(vm.target);
   await other.exec(zeros(3 * MiB, { id: "result", maxOutputBytes: 3 * MiB }));
   await other.dispose();
@@ -40,7 +40,7 @@ test("under pressure results that have arrived go first, then history, and unack
   await hold("second", 3 * MiB);
   expect(await kept(vm, "history")).toBeLessThan(MiB);
 
-  // Windows have stopped growing. A stream still flows, and there is room for an Exec's result.
+  // The budget is now too full for any window to grow. A stream must still flow, and an Exec's result must still fit.
   const flowing = await vm.spawn(zeros(20 * MiB));
   expect((await new Response(flowing.stdout).arrayBuffer()).byteLength).toBe(20 * MiB);
   expect((await vm.exec(zeros(MiB))).stdout.length).toBe(MiB);
@@ -93,7 +93,7 @@ test("beside unread streams an Exec fails by naming the budget, and disposing of
   const hoard = () => hoarder.spawn(zeros(10 * MiB, { ack: "manual", stdin: false }));
   const children = [];
   for (let child = await hoard(); child; child = await hoard().catch(() => undefined)) children.push(child);
-  // This makes room for a start, and not for a whole result.
+  // Releasing three executions frees enough of the budget to start an Exec, but not enough to hold its result.
   for (const child of children.slice(-3)) {
     await child.cancel();
     await vm.executions.release(child.id);

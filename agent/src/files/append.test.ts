@@ -1,4 +1,5 @@
-// What takeover.test.ts cannot show with a few bytes: appends in several pieces, writes that are cut short, and failures.
+// Tests appends that are written in several pieces, that are cut short, or that fail. takeover.test.ts appends only a
+// few bytes, so it cannot cover these.
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
@@ -48,17 +49,23 @@ function start() {
   return { path, appendInNewProcess, expectFile };
 }
 
-/** Runs `instead` for the list of calls that writes the append's `nth` piece, with the write's index in that list. */
+/**
+ * Intercepts the list of system calls that writes the append's `nth` piece, and runs `instead` in its place. `instead`
+ * also gets the index of the write in that list.
+ */
 function atPiece(nth, instead) {
   let pieces = 0;
   kernel.intercept = (calls, make) => {
     const at = calls.findIndex(([kind]) => kind === WRITE);
-    // The write that stages the content is the only call in its list.
+    // A write at index 0 is not counted. That one stages the content, and is the only call in its list.
     return at > 0 && ++pieces === nth ? instead(calls, at, make) : undefined;
   };
 }
 
-/** Resolves once the process has been killed, with `bytes` of its `nth` piece written, and that result stored or not. */
+/**
+ * Simulates a kill during an append, after `bytes` of its `nth` piece were written. `isStored` says whether the write's
+ * result was stored before the kill.
+ */
 function killedAt(nth, bytes, isStored, append) {
   return new Promise((killed) => {
     atPiece(nth, async (calls, at, make) => {

@@ -8,7 +8,11 @@ import { Budget } from "../memory/budget.ts";
 import { SharedMemory } from "../memory/shared-memory.ts";
 import { Files } from "./files.ts";
 
-/** `acting` replaces the table job that reads or creates the files, but not the earlier one that stats them. */
+/**
+ * The fast path makes a table of system calls, with a row for each file. A test can set `acting` to intercept the table
+ * that reads or creates the files. The earlier table, which only stats them, is not intercepted. `single` counts the
+ * system calls that are made outside any table.
+ */
 const trips = vi.hoisted(() => ({ acting: undefined, single: 0 }));
 vi.mock("../../../packages/foundations/linux/src/file-rows.ts", async (original) => {
   const real = await original();
@@ -56,7 +60,7 @@ function start(workspace = folderForTest(), memory = new SharedMemory()) {
 }
 const write = (path, more = {}) => ({ path, id: `id-${path}`, data: Buffer.from(path), ...more });
 const failure = (code) => ({ message: expect.any(String), detail: expect.objectContaining({ code }) });
-/** A file that has just been written is read the slow way. */
+/** Moves the clock forward by a second, because the fast path does not read a file that has only just been written. */
 const ageFiles = () => vi.spyOn(Date, "now").mockReturnValue(Date.now() + 1000);
 
 test("new files take no call of their own, get their modes and times, and are not written again by a repeat", async () => {
@@ -144,12 +148,13 @@ test("a repeat that comes while the files are being created waits, and writes no
     const results = await make();
     for (const name of ["a", "b"]) fs.rmSync(at(name));
     repeats = Promise.all([batch("write", [write("a")]), alone("write", write("b")).catch(({ code }) => code)]);
-    // Time enough for them to be made, if they did not wait.
+    // This write takes long enough that the repeats would have been made by now, if they were not waiting.
     await alone("write", write("c"));
     return results;
   };
   expect(await batch("write", [write("a"), write("b")])).toEqual(["made", "made"]);
-  // A batch's write keeps no description of the file.
+  // The repeat outside a batch gets EXPIRED. Its answer must describe the file, and a batch's write stores no
+  // description.
   expect([await repeats, contents()]).toEqual([[["made"], "EXPIRED"], { c: "c" }]);
 });
 
@@ -163,7 +168,8 @@ test.each(["before", "after"])(
       await new Promise((killed) => {
         trips.acting = async (_rows, calls, make, rowCall) => {
           total = calls.length;
-          // The second row ends at a call that fails, and the third is left out.
+          // Simulate a kill after `made` system calls for the second file, by inserting a comparison that fails only in
+          // that file's row. The third file's row is not run at all.
           const [compare] = rowCall.requireStatus(undefined).at(-1);
           const stop = [compare, Uint8Array.of(0), [Uint8Array.of(0), Uint8Array.of(1)], 0, 1];
           await make(2, calls.toSpliced(made, 0, stop));
@@ -185,7 +191,8 @@ test.each(["before", "after"])(
       expect([a, c, next.memory.values.keys("")]).toEqual(["made", "made", []]);
       expect(next.contents()).toEqual(created.b || b !== "made" ? { c: "c" } : { b: "b", c: "c" });
     }
-    // Only a kill just before the link, or during it if the file is gone, leaves a doubt.
+    // Only two kills leave the outcome unknown: one just before the call that links the file into place, and one during
+    // that call if the file is removed before the takeover.
     const doubt = expect.stringContaining("may have been made");
     expect(doubts).toEqual(
       when === "after"

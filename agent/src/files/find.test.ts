@@ -108,7 +108,7 @@ test("entries that vanish during a page are left out", async () => {
 test("a tree that is deeper than any path says where the search ended", async () => {
   const name = "d".repeat(20);
   const folder = treeOf(`mkdir z; for i in 1 2 3; do p=$(printf '${name}/%.0s' {1..80}); mkdir -p $p; cd $p; done`);
-  // Node cannot remove what has no path.
+  // Node cannot remove this tree, because its paths are longer than PATH_MAX.
   onTestFinished(() => void bash(folder, "rm -r d*"));
   const entries = (await pagesOf(folder, { pageSize: 70 })).flat();
   expect(entries.filter(({ errno }) => errno)).toEqual([entries.at(-2)]);

@@ -1,4 +1,4 @@
-// What a file keeps when its content is replaced, and when it moves to another file system.
+// Tests which attributes a file keeps when its content is replaced, and when it moves to another file system.
 import { execFileSync } from "node:child_process";
 import { chmodSync, closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,7 +12,7 @@ import { PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
 
 const ACL = "system.posix_acl_access";
-/** As the kernel stores it: the owner and user 61234 may read and write, and nobody else may. */
+/** An ACL in the kernel's binary form: the owner and user 61234 may read and write, and nobody else may. */
 const ONE_MORE_USER = Buffer.from(
   "0200000001000600ffffffff0200060032ef000004000000ffffffff10000600ffffffff20000000ffffffff",
   "hex",
@@ -135,7 +135,7 @@ describe.runIf(statSync("/dev/shm").dev !== statSync(tmpdir()).dev)("a move to a
     const [here, there] = twoFolders();
     sh(here, "echo one > log");
     const [SET_SIZE] = fileCall.setSize(0, 0);
-    /** Appends to the source as its copy is finished. */
+    /** Appends to the source file just as the move finishes copying it. */
     class Busy extends PathAccess {
       override at(path) {
         return new Busy(this.action, path, undefined, this.budget);

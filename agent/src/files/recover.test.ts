@@ -20,12 +20,15 @@ const [SET_SIZE] = fileCall.setSize(0, 0);
 const [COPY] = fileCall.copyBytes(0, 0, 0, 0);
 const [LINK] = fileCall.link(0, 0, "");
 
-/** Resolves once `change` has made the first of its calls of the given kind, and stopped there for good. */
+/**
+ * Runs `change` up to and including its first system call of the given kind, and then stalls it for ever, as a kill
+ * would.
+ */
 async function cutShort(kind, path, change) {
   const state = folderForTest();
   const budget = new Budget(1 << 24);
   const { attempt, attemptCommit } = PathAccess.prototype;
-  // With no trace to write, these calls go through `attempt` too.
+  // Turn tracing off, so that the change's commit calls also go through `attempt`, where the mock below sees them.
   vi.spyOn(PathAccess.prototype, "attemptCommit").mockImplementation(function (...args) {
     return attemptCommit.apply(this.untraced, args);
   });
@@ -43,7 +46,8 @@ async function cutShort(kind, path, change) {
     vi.useRealTimers();
   });
   const recover = async () => {
-    // The next agent does not wait for the copies that this one has under way.
+    // Load the modules afresh, as a new agent would. Otherwise the recovery would wait for a lock that the stalled
+    // change still holds.
     vi.resetModules();
     const uptime = vi.spyOn(process, "uptime").mockReturnValue(0);
     onTestFinished(() => uptime.mockRestore());

@@ -7,7 +7,7 @@ import { Budget } from "../memory/budget.ts";
 import { FAILED, PathAccess } from "./path-access.ts";
 import { StagedFile } from "./staged-file.ts";
 
-/** Answers O_TMPFILE as NFS does. Every other call is real. */
+/** Refuses O_TMPFILE with EOPNOTSUPP, as NFS does. Every other call is real. */
 class WithoutNamelessFiles extends PathAccess {
   override async attempt(...calls) {
     return calls[0][3] === (O_TMPFILE | calls[0][3]) ? FAILED.EOPNOTSUPP : super.attempt(...calls);

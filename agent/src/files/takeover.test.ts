@@ -1,5 +1,6 @@
-// Each change is killed after each of its system calls in turn, and so is the recovery that follows. A call that never
-// returns stands for the kill. Storing a result in a trace counts as a call, so this covers a kill during a call too.
+// These tests kill each kind of file change after each of its system calls in turn, and do the same to the recovery
+// that follows. A kill is simulated by a call that never returns. Storing a call's result counts as a call of its own,
+// so the tests also cover a kill between a call and the record of its result.
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -29,7 +30,8 @@ vi.mock("../log.ts", () => ({ log: () => {} }));
 
 beforeEach(() => {
   vi.useFakeTimers({ toFake: ["setInterval", "setTimeout"] });
-  // Each recovery stands for a process that has just begun.
+  // The recovery uses the uptime to tell which writes came after the kill, so it must look like a process that has just
+  // started.
   vi.spyOn(process, "uptime").mockReturnValue(0);
 });
 afterEach(() => void vi.useRealTimers().restoreAllMocks());
@@ -38,10 +40,13 @@ const elsewhere = fs.mkdtempSync("/dev/shm/guestwire-test-");
 afterAll(() => fs.rmSync(elsewhere, { recursive: true }));
 const THEN = { seconds: 1000n };
 const data = Buffer.from("new");
-/** A change that would succeed again if it were repeated. */
+/** The new text contains the old, so a wrongly repeated edit would succeed and show in the file. */
 const EDIT = { old: Buffer.from("e"), new: Buffer.from("ew") };
 
-/** `before` and `after` are as `snapshot` gives them. A name that begins with "/" is on another file system. */
+/**
+ * `before` and `after` describe the workspace in the form that `snapshot` returns. A name that begins with "/" is on
+ * another file system.
+ */
 const CHANGES = {
   "a new file": { before: {}, call: ["write", { data, exclusive: true, sync: true }], after: { a: "new" } },
   "a replaced file": { before: { a: "old" }, call: ["write", { data }], after: { a: "new" } },
@@ -112,7 +117,9 @@ function snapshot(workspace) {
   return entries;
 }
 
-/** Resolves with whether `work` ended within that many system calls. */
+/**
+ * Runs `work`, and simulates a kill after `calls` system calls. Resolves with true if the work finished before that.
+ */
 function survives(calls, work) {
   return new Promise((resolve, reject) => {
     Object.assign(life, { callsLeft: calls, onKill: () => resolve(false) });
@@ -123,11 +130,14 @@ function survives(calls, work) {
 describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields], after }) => {
   const schema = FileService.method[method].input;
 
-  /** Yields after each kill. Each value can run the recovery, and then repeat the change. */
+  /**
+   * Kills the change after 0 system calls, then after 1, and so on. After each kill it yields a function that runs the
+   * recovery. That function resolves with another one, which repeats the change.
+   */
   async function* kills(workspace) {
     const memory = new SharedMemory(new SharedMemory().files);
     const nextProcess = async () => {
-      // A new process does not wait for the changes that the last one had under way.
+      // A new process would not inherit the file locks that the killed one held.
       lockQueues.clear();
       const budget = new Budget(1 << 24);
       const defaults = { workspace, user: "" };
@@ -158,7 +168,7 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
       const repeat = await recover(5);
       const recovered = snapshot(workspace);
       if (method !== "remove" && method !== "setAttributes") expect([before, after]).toContainEqual(recovered);
-      // A program undoes the change, which a repeat that made it again would undo in turn.
+      // If the change was made, undo it as another program might. A repeat that wrongly made it again would then show.
       const made = JSON.stringify(recovered) === JSON.stringify(after);
       if (made) arrange(workspace, before);
       const answer = await repeat().catch((error) => error);
@@ -175,7 +185,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
       }
       expect(snapshot(workspace)).toEqual(made || answer instanceof Error ? before : after);
     }
-    // A kill just before the call that creates something looks like one during it, after which a program removed that.
+    // A change that creates a path has one kill whose outcome is unknown: the one just before the creating call. The
+    // recovery cannot tell it from a kill during that call, after which a program removed the new path.
     expect(doubts).toBe(before.a ? 0 : 1);
   });
 
@@ -193,7 +204,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
       expect.unreachable("no kill came during the copy");
     });
 
-  // A reader can see these half done, so they count as made only when the recovery has finished them.
+  // The next test skips copies into an existing file and moves between file systems. A reader can see those half done,
+  // so they count as made only once the recovery has finished them.
   if (before.b || fields.destination?.startsWith("/")) return;
 
   test("is not made again if a program undoes it before the takeover", async () => {
@@ -202,7 +214,8 @@ describe.each(Object.entries(CHANGES))("%s", (_, { before, call: [method, fields
     for await (const recover of kills(workspace)) {
       const made = JSON.stringify(snapshot(workspace)) === JSON.stringify(after);
       if (made) {
-        // The kernel stamps files from a clock that moves in ticks.
+        // Wait for the next tick of the kernel's coarse clock, so that undoing the change gives the files a later
+        // timestamp.
         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 11);
         arrange(workspace, before);
       }

@@ -1,4 +1,5 @@
-// The serving process dies next to its own system calls, where a kill does the most harm.
+// These tests kill the serving process just before or after one of its own system calls, where a kill can do the most
+// harm.
 import { createHash, randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -17,7 +18,7 @@ const JOBS = {
     const result = await vm.execShell(`echo x >> ${name}; echo out; echo err >&2; exit 7`, { login: false });
     expect([text(result.stdout), text(result.stderr), result.exit.code]).toEqual(["out\n", "err\n", 7]);
     expect(readFileSync(join(workspace, name), "utf8")).toBe("x\n");
-    // Its slot and its pages go to a later job.
+    // Release the execution, so that a later job reuses its slot and its pages in the shared memory.
     await vm.executions.release(result.record.id);
   },
   async script(vm) {
@@ -76,7 +77,7 @@ const JOBS = {
     expect(await child.result).toMatchObject({ status: "cancelled", exit: { code: 0 } });
   },
   async signalledOnce(vm) {
-    // The kernel queues real-time signals, so a second one would show.
+    // The kernel never merges real-time signals, so one that was sent twice would be counted twice.
     const counter = '$| = 1; $SIG{RTMIN} = sub { $n++ }; print "ready"; 1 until sysread(STDIN, $_, 1); print $n';
     const child = await vm.spawn({ command: "perl", args: ["-e", counter], env: { PERL_SIGNALS: "unsafe" } });
     const reader = child.stdout.getReader();

@@ -1,4 +1,4 @@
-// The keeper's own duties: replacing the serving process, stopping everything, and what follows from its own death.
+// Tests the keeper: how it replaces the serving process, how it stops everything, and what happens when it dies itself.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -22,7 +22,10 @@ async function client(target) {
   return vm;
 }
 
-/** An agent each of whose serving processes first runs whatever `preload` was last given. */
+/**
+ * Starts an agent with a preloaded script. Each new serving process first runs the code that was last passed to
+ * `preload`.
+ */
 async function agentWithPreload(args = []) {
   const path = join(folderForTest(), "preload.cjs");
   const preload = (code) => writeFileSync(path, code);
@@ -31,7 +34,7 @@ async function agentWithPreload(args = []) {
   return { agent, preload, vm: await client(agent.target) };
 }
 
-/** It ignores SIGTERM, so a stop takes its whole grace. */
+/** Starts a program that ignores SIGTERM, so that stopping it takes the whole grace period. */
 async function spawnStubborn(vm, killGraceMs = 2000) {
   const args = ["-c", "trap '' TERM; echo ready; exec sleep 600"];
   const child = await vm.spawn({ command: "sh", args, killGraceMs });
@@ -87,7 +90,8 @@ test("a shutdown that lasts longer than the hang limit is not taken for a hang",
 test.runIf(process.getuid() === 0)(
   "a serving process whose death the kernel holds back is replaced all the same",
   async () => {
-    // A tracer that never waits hides the death from the parent, as a thread on a dead mount would.
+    // Attach a tracer that never calls wait. That keeps the keeper from learning of the death, as a thread that is
+    // stuck on a dead mount would.
     const ptrace = process.arch === "x64" ? 101 : 117;
     const agent = await agentForTest({ args: ["--hang-ms", "1000"] });
     const tracer = spawn("perl", ["-e", `$| = 1; print syscall(${ptrace}, 0x4206, ${agent.pid}, 0, 0); <STDIN>`]);
@@ -104,7 +108,7 @@ test("SIGTERM ends an agent whose first start is stuck", async () => {
   execFileSync("mkfifo", [`${folder}/token`]);
   const flags = ["--listen", `unix:${folder}/socket`, "--token-file", `${folder}/token`];
   const agent = spawn(process.execPath, ["--", builtFile("guestwire-agent.cjs"), ...flags], { stdio: "ignore" });
-  // This waits until the serving process has opened it.
+  // Opening the FIFO blocks until the serving process has opened it too. That process is then stuck reading its token.
   const writer = await open(`${folder}/token`, "w");
   agent.kill("SIGTERM");
   expect(await once(agent, "close")).toEqual([null, "SIGTERM"]);
@@ -120,7 +124,7 @@ test("the ending of a child that a program gave to the keeper is not kept", asyn
   await vm.exec({ command: "true" });
   const before = heapKiB();
   expect((await vm.exec({ command: "perl", args: ["-MPOSIX", "-e", withCloneParent] })).exit.code).toBe(0);
-  // Together they would take 312 KiB.
+  // If the keeper kept the endings of all 5,000 children, they would take 312 KiB.
   expect(heapKiB() - before).toBeLessThan(200);
 });
 

@@ -1,4 +1,4 @@
-// What one serving process hands to the next, one thing at a time.
+// Tests that the next serving process takes over from a killed one. Each test covers one piece of state.
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@guestwire/client";

@@ -1,4 +1,5 @@
-// A second SharedMemory on the same files sees what a new serving process would, had the first died at that point.
+// These tests simulate a takeover by opening a second SharedMemory on the same files. It sees what a new serving
+// process would see if the first had died at that point.
 import { randomBytes } from "node:crypto";
 import { collectGarbage } from "@guestwire/linux";
 import { check } from "@guestwire/testing/fuzz";

@@ -11,7 +11,8 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { pathOf } from "./route.ts";
 
-// No path leaves the workspace, no port is chosen, and no program does more than copy its input.
+// The strings that generated requests use, by field name. They keep the requests harmless: no path leaves the
+// workspace, and no program does more than copy its input.
 const WORDS = {
   "*": ["", "a", "b", "a/b", "A=B", "a:0:0", "é\n", "a\0", "__proto__", "x".repeat(300)],
   id: ["", "0", "1", "1", "1", "1", "-"],
@@ -55,7 +56,10 @@ const anyCall = fc.oneof(
   }),
 );
 
-/** Each run has ids of its own, and each listener a port that the kernel picks. */
+/**
+ * Adds the run's number to every id in a message, so that runs share no ids. It also sets every port to 0, so that the
+ * kernel picks a free one.
+ */
 function renamed(value, run) {
   if (value?.case === "port") return { case: "port", value: 0 };
   if (value?.$typeName === undefined && value?.case === undefined) return value;
@@ -81,12 +85,13 @@ test("any series of well-formed requests is answered or refused, and leaves noth
       for (const call of calls) {
         const method = METHODS.find((each) => pathOf(each) === call.path);
         const messages = call.messages.map((message) => renamed(message, run));
-        // JSON has no form for a time out of range.
+        // A generated time may be out of range, which JSON cannot encode. So a message with a time is sent in binary.
         const json = call.json && !/"seconds|"nanos/.test(fc.stringify(messages));
         const type = `application/${method.methodKind === "unary" ? "" : "connect+"}${json ? "json" : "proto"}`;
         const stream = on.request({ ":method": "POST", ":path": call.path, "content-type": type });
         stream.on("data", (chunk) => (answers += chunk)).end(encode(method, messages, json));
-        // Many of these wait for as long as they are allowed to, while the later ones are made.
+        // Process calls and Listen may block for a long time. So the test waits only briefly for those, and leaves them
+        // open while it makes the next calls.
         const closed = new Promise((resolve) => stream.on("close", resolve));
         const mayWait = method.parent === ProcessService || method === TunnelService.method.listen;
         await (mayWait ? Promise.race([closed, setTimeout(20)]) : closed);
@@ -99,12 +104,12 @@ test("any series of well-formed requests is answered or refused, and leaves noth
       expect(answers).not.toMatch(/"code":"(internal|unknown)"/);
     }),
   );
-  // Otherwise only root could remove the folder.
+  // The requests may have removed permissions, and then only root could delete the test's folder.
   await vm.exec({ command: "chmod", args: ["-R", "u+rwX", agent.dir], cwd: "/" });
   await expect
     .poll(() => releaseAll(vm).then(() => vm.stats()))
     .toMatchObject({ agent: { running: 0, finished: 0, uploads: 0 } });
-  // Only the chosen ids are left, at 24 bytes each.
+  // Only the used ids that the requests chose may still be charged to the budget, at 24 bytes each.
   const ids = new Set(WORDS.id).size * run;
   await expect.poll(async () => (await vm.stats()).agent.budgetUsedBytes).toBeLessThanOrEqual(24 * ids);
   expect(agent.log.filter((line) => line.includes('"level":"error"'))).toEqual([]);

@@ -1,4 +1,5 @@
-// The agent's server runs in this process here, with an engine whose every answer asks for confirmation of its arrival.
+// These tests run the agent's server in the test's own process. Its only route is a mock, which asks to be told when
+// each of its answers has reached the caller.
 import { once } from "node:events";
 import { Agent as Http1Agent, request as requestHttp1 } from "node:http";
 import { connect as connectHttp2, constants } from "node:http2";
@@ -15,7 +16,7 @@ import { pathOf } from "./route.ts";
 import { Server } from "./server.ts";
 
 const arrived: number[] = [];
-/** The answers' sizes, by the one byte that a request for each has as its path. */
+/** The sizes of the mock's answers. A request's path is a single byte, which is an index into this list. */
 const SIZES = [10, 1_000_000, 11];
 
 vi.mock("./routes/process.ts", () => ({ processRoutes: () => [] }));

@@ -100,7 +100,7 @@ describe("on HTTP/2", () => {
     const on = session(agent);
     for (let count = 0; count < 8; count++) {
       const stream = open(on, "Attach", "application/connect+proto");
-      // It opens as an observer of "x", and then announces 2 MiB and sends one.
+      // The first message attaches to "x" as an observer. The second announces 2 MiB, of which only 1 MiB is sent.
       stream.write(Buffer.of(0, 0, 0, 0, 5, 10, 3, 10, 1, 120));
       await once(stream, "data");
       await new Promise((resolve) =>
@@ -126,7 +126,7 @@ describe("on HTTP/2", () => {
         ),
       );
       await answer(open(on, "Get", "application/proto").end());
-      // Unlike close(), this does not end the request first.
+      // Unlike close(), destroy() resets the stream without ending the request first.
       stream.destroy(code === constants.NGHTTP2_CANCEL ? undefined : new Error("gone"));
     }
     const dropped = open(on, "Exec", "application/proto");
@@ -145,7 +145,7 @@ describe("on HTTP/2", () => {
   test("any bytes as a request get an answer, and never an internal fault", async () => {
     const agent = await agentForTest();
     const on = session(agent);
-    // The methods that start programs are left out: random bytes must not name one.
+    // The methods that start programs are left out, so that random bytes can never be run as a command.
     const method = fc.constantFrom(
       "ReadOutput",
       "WriteInput",
@@ -234,7 +234,7 @@ test("a slow connection is not taken for a silent one while its pings wait behin
 
 test("a connection that is cut while several calls have output waiting for it leaves the agent serving", async () => {
   const agent = await agentForTest();
-  // An agent that fails this loops in Node's C++, and takes all the memory that it can get.
+  // Cap the agent's memory. If this test fails, the agent loops in Node's C++ code and allocates without end.
   execFileSync("prlimit", ["--pid", `${agent.pid}`, `--data=${2 ** 30}`]);
   const start = (line) => {
     const execution = { case: "start", value: { command: "sh", args: ["-c", line] } };

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseMounts } from "./disks.ts";
 
-/** The kernel escapes these four, and nothing else. */
+/** Escapes a path as the kernel does in its table of mounts: only a space, a tab, a newline and a backslash. */
 const escaped = (path) => path.replace(/[ \t\n\\]/g, (each) => `\\${each.charCodeAt(0).toString(8).padStart(3, "0")}`);
 
 test("no name of a mount point or of its source can shift the fields after it", () => {

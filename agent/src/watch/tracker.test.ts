@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { inotifyInstances, pathsUnder, watchesForTest } from "../../test/watching.ts";
 
-/** Few names, so that changes meet. What is under "../outside" is not watched. */
+/** Paths use only two names, so that changes often hit the same path. Those under "../outside" are not watched. */
 const path = fc
   .tuple(
     fc.constantFrom("", "", "", "../outside/"),
@@ -33,7 +33,7 @@ test("whatever happens to a tree, its events add up to what it holds, and all it
   let marks = 0;
   const applyAndCompare = async (changes) => {
     for (const [name, one, other, turns] of changes) {
-      // Many are impossible, such as a rename of what is not there.
+      // Errors are ignored, because many random changes are impossible, such as renaming a path that does not exist.
       await (async () => CHANGES[name](inside(one), inside(other)))().catch(() => {});
       for (let turn = 0; turn < turns ** 3; turn++) await setImmediate();
     }
@@ -54,7 +54,7 @@ test("whatever happens to a tree, its events add up to what it holds, and all it
     }),
     30,
   );
-  // A time limit can end the check in the middle of a run.
+  // The property check can reach its time limit in the middle of a run, so wait for that run to finish.
   await lastRun;
   await watches.unwatch({ cursor: reader.cursor });
   expect(budget.used).toBe(0);

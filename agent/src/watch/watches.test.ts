@@ -14,7 +14,8 @@ test("after the kernel's queue overflows, the reader is told, and the right fold
   const files = ["a", "b"].map((name) => fs.openSync(at(name), "w"));
   fs.mkdirSync(at("old"));
   const reader = await watch({ recursive: true });
-  // The event loop gets no turn meanwhile. The kernel merges only an event that repeats the one before it.
+  // Overflow the kernel's queue by writing without yielding to the event loop. The writes alternate between two files,
+  // because the kernel merges an event that repeats the one before it.
   const queued = Number(fs.readFileSync("/proc/sys/fs/inotify/max_queued_events", "utf8"));
   for (let count = 0; count <= queued; count++) fs.writeSync(files[count % 2], "x");
   for (const fd of files) fs.closeSync(fd);
@@ -72,7 +73,8 @@ test("writes are merged only while no reader has been given the earlier one", as
 
 test("running out of max_user_watches is an error that names it, at the start and later", async () => {
   const { at, watch, budget } = watchesForTest();
-  // The sysctl is the machine's, so the kernel's ENOSPC comes from another call: a write to /dev/full.
+  // The test must not lower the sysctl, which affects the whole machine. So it gets a real ENOSPC from a write to
+  // /dev/full.
   const full = fs.openSync("/dev/full", "w");
   const { add } = Inotify.prototype;
   const spy = vi.spyOn(Inotify.prototype, "add").mockImplementation(function (path, mask) {

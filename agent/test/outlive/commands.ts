@@ -7,7 +7,7 @@ import { expect } from "vitest";
 
 const KiB = 1024;
 const SLEEP = "sleep 3600";
-/** None of them dumps core. The last three are real-time signals. */
+/** None of these signals dumps core. The last three are real-time signals. */
 const FATAL_SIGNALS = [1, 9, 10, 13, 15, 34, 40, 64];
 
 export const LEDGER_FILE = "ledger";

@@ -26,7 +26,10 @@ export function childrenOf(parent: number): Child[] {
   });
 }
 
-/** Takes a snapshot for finding leaks. It must be the same whenever no command is running. */
+/**
+ * Lists the agent's descriptors, children and script files, in order to find leaks. The result must be the same
+ * whenever no command is running.
+ */
 export function holdingsOf({ pid, keeperPid }: TestAgent, scriptFolder: string) {
   return {
     keeperDescriptors: readdirSync(`/proc/${keeperPid}/fd`).length,

@@ -1,5 +1,5 @@
-// A run of commands under repeated kills. It goes in steps: each begins some work, and kills the serving process in the
-// middle of it. So every part of the work meets a kill, however fast or slow the machine is.
+// Runs commands while the serving process is killed again and again. Each step begins some work, and kills the serving
+// process in the middle of it. So every part of the work meets a kill, however fast or slow the machine is.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -19,8 +19,9 @@ const STEPS_AT_ONCE = 6;
 const STEP_MS = 90_000;
 const MAX_KILL_DELAY_MS = 64;
 /**
- * The client gives a start up once it has waited for most of this time, so it must cover several restarts in a row on a
- * busy machine. The run also ends by waiting this long, because each id is charged to the budget until it is forgotten.
+ * The agent's id_memory_ms. The client gives up on a start after most of this time, so it must cover several restarts
+ * in a row on a busy machine. The run also ends by waiting this long, because each id is charged to the budget until it
+ * is forgotten.
  */
 const ID_MEMORY_MS = 30_000;
 /** The shared memory keeps up to 8 MiB of pages for their next use, and its tables do not shrink. */

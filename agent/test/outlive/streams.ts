@@ -8,7 +8,7 @@ const KiB = 1024;
 
 export interface Stream {
   step(dice: Dice): Promise<void>;
-  /** Ends the program, and checks that nothing more comes. */
+  /** Ends the program, and checks that it prints nothing more. */
   finish(): Promise<void>;
 }
 
@@ -37,7 +37,10 @@ export async function startCat(vm: VM, bytes: number, steps: number): Promise<St
   };
 }
 
-/** Types a line key by key, and resizes. The terminal echoes each key, and the program answers the line. */
+/**
+ * Starts a terminal. Each step resizes it and types a line key by key. The terminal echoes each key, and the program
+ * answers with the line and the terminal's size.
+ */
 export async function startTerminal(vm: VM): Promise<Stream> {
   const script = 'echo terminal >> long-runs; while read -r line; do echo "$line $(stty size)"; done; exit 7';
   const terminal = await vm.terminal({ command: "sh", args: ["-c", script] });

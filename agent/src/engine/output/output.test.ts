@@ -14,7 +14,10 @@ const CONTENT = Buffer.from(Array.from({ length: 4 << 20 }, (_, i) => (i * 31 + 
 const size = fc.oneof(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 100_000 }), fc.constant(PAGE_BYTES));
 const write = fc.record({ op: fc.constant("write"), stream: fc.nat(1), size });
 
-/** The model: byte N of the log is CONTENT[N], and `streams[N]` says whose it is. */
+/**
+ * Stands in for a program, and models what its log must hold. Byte N of the log is CONTENT[N], and `streams[N]` is the
+ * stream that it was written to.
+ */
 class Program {
   streams = new Uint8Array(CONTENT.length);
   written = 0;
@@ -31,7 +34,7 @@ class Program {
     while (this.written < end && output.hasRoom()) output.fill(NAMES[stream], read);
   }
 
-  /** Checks every piece from `cursor` on, and returns the gaps. */
+  /** Reads the log from the cursor `from` to its end, checks each piece against the model, and returns the gaps. */
   read(output, from, maxBytes = Infinity) {
     const gaps = [];
     for (let cursor = from; cursor < output.end; ) {

@@ -1,4 +1,5 @@
-// The moment in which a filter has closed its input but not its output is too short to hit with real processes.
+// These tests mock the search for filters. An exiting filter closes its input just before its output, and that moment
+// is too short to hit with real processes.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { FilterWait } from "./filter-wait.ts";
 import { findFilters } from "./filters.ts";

@@ -65,7 +65,7 @@ test.each([
   ["prints through a filter", "exec > >(cat); while :; do echo tick; sleep 0.01; done &"],
   ["inherited the command's unread input", "perl -e 'exit if fork; $| = 1; print qq(tick\\n) while sleep 1';"],
 ])("a child that %s is not waited for, and what it prints later can be read", async (_, child) => {
-  // Waiting for it would end in the deadline.
+  // If the agent waited for the child, the command would run into this timeout.
   const { vm, record } = await bash(`${child} echo up`, { stdin: "unread", timeoutMs: 25_000 });
   expect(record).toMatchObject({ status: "exited", outputLeftOpen: true, hasSurvivors: true, truncated: false });
   await expect
@@ -104,7 +104,8 @@ describe("a Cancel that arrives just after the exit, before the agent has looked
     return vm.executions.get(child.id);
   }
 
-  // Each program waits until its child has taken its input.
+  // Each program exits only after its child has created `ready`. By then the child has the pipe as its stdin, which is
+  // how the agent recognizes a filter.
   test.each([
     ["an anonymous pipe", `exec > >(: > ready; ${SLOW_FILTER}); seq 5000`],
     ["a named pipe", `mkfifo p; (: > ready; ${SLOW_FILTER}) < p & seq 5000 > p`],
@@ -119,7 +120,8 @@ describe("a Cancel that arrives just after the exit, before the agent has looked
   });
 
   test("reports a filter that it stops with output still in its buffer", async () => {
-    // The daemon holds the filter's input open, so the filter is given up on at the first check.
+    // The background `sleep` holds the filter's input open, so the agent stops waiting for the filter at its first
+    // check.
     const filter = "read -r l; : > ready; read -r never; echo $l";
     const untilAsleep = "until [ -e ready ] && grep -q '^State:.S' /proc/$filter/status; do :; done";
     const record = await cancelAtExit(`exec > >(${filter}); filter=$!; sleep 600 & echo held; ${untilAsleep}`);

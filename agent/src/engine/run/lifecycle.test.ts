@@ -11,7 +11,7 @@ const afterStart = fc.oneof(
   fc.constantFrom({ kind: "exited", outOfMemory: false }, { kind: "outputEnded" }, { kind: "stopEnded" }),
 );
 
-/** The model, which computes the status from the whole history of events each time. */
+/** The model that the lifecycle is compared with. It computes the status afresh from the whole history of events. */
 function expected(afterExit, history) {
   const has = (kind, events = history) => events.some((event) => event.kind === kind);
   const cause = history.find(

@@ -26,7 +26,10 @@ const text = (bytes) => Buffer.from(bytes).toString();
 const children = () =>
   [...ProcessTable.read().byPid.values()].filter(({ pid, parent }) => parent === agent.keeperPid && pid !== agent.pid);
 
-/** A program whose execve waits in the kernel, as on a dead network mount: another process holds a lease on it. */
+/**
+ * Creates a program whose execve blocks in the kernel, as it would on a dead network mount. It blocks because another
+ * process holds a lease on the file.
+ */
 async function leasedProgram() {
   const path = join(agent.dir, "leased");
   copyFileSync("/bin/true", path);

@@ -9,7 +9,10 @@ import { agentForTest, folderForTest } from "@guestwire/testing/scoped";
 import { parseTarget, TargetTransport } from "@guestwire/transport";
 import { describe, expect, onTestFinished, test } from "vitest";
 
-/** An agent whose commands have a home of their own. `files` is where it puts the lines' private files. */
+/**
+ * Starts an agent whose commands have their own home folder. The agent keeps the private files of a session's lines in
+ * `files`.
+ */
 async function guest({ args = [], home = folderForTest() } = {}) {
   const files = join(home, "it's private");
   mkdirSync(files, { recursive: true });

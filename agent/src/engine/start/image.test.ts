@@ -1,4 +1,5 @@
-// What a command finds of the image around it. Each agent here has an /etc of its own, in a private mount namespace.
+// Tests how a command depends on the guest's image, such as its users and the files in /etc. Each agent here has its
+// own /etc, in a private mount namespace.
 import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, mkdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -28,7 +29,7 @@ async function guest({ etc = {}, flags = "", prepare = (_dir) => {} } = {}) {
   chmodSync(dir, 0o755);
   writeFiles(join(dir, "etc"), { ...ETC, ...etc });
   writeFiles(dir, {
-    // The real getent, told where the test's name service is.
+    // This wrapper runs the real getent, and lets it find the test's NSS module.
     "sbin/getent": `#!/bin/sh\nLD_LIBRARY_PATH='${dir}' exec /usr/bin/getent "$@"\n`,
     agent: `#!/bin/sh -e
       cp /etc/ld.so.cache '${dir}/etc'

@@ -17,6 +17,7 @@ test("what a launch returns holds no part of the request", async () => {
 test("beside a daemon, neither an exit nor a look at a small tree goes through every process", async () => {
   const { scans, ...rest } = await findings("scans");
   expect(rest).toEqual({ members: ["0 and 1"], killed: 1 });
-  // The pids may wrap around once meanwhile, and the executions of that moment then do need a scan.
+  // A few scans are allowed, because pids may wrap around during the test. Executions that run at that moment do need a
+  // scan.
   expect(scans).toBeLessThan(10);
 });

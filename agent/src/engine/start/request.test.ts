@@ -4,7 +4,10 @@ import fc from "fast-check";
 import { test } from "vitest";
 import { fingerprint } from "./request.ts";
 
-/** The definition that stored fingerprints were made by. */
+/**
+ * Computes a fingerprint by hashing the whole request at once. Fingerprints are stored, so the agent's own code must
+ * keep giving this result.
+ */
 function inOnePiece({ command, cwd, args, env, user, scriptArgs, mergeStderr, script, io }) {
   const fields = [
     [command, cwd, ...args].map((text) => Buffer.from(text).toString("latin1")),

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 
 const LONG_COMMENT = `# ${"x".repeat(200_000)}`;
 
-/** A guest whose login profile resets PATH, as Debian's does. */
+/** Starts an agent whose commands have a login profile that resets PATH, as Debian's does. */
 async function guest() {
   const home = folderForTest();
   const scripts = join(home, "it's scripts");
@@ -67,7 +67,8 @@ describe.each(["/bin/sh", "/bin/bash"].filter(existsSync))("%s", (shell) => {
     const line = `${LONG_COMMENT}\necho "$0 $PATH"; cat\nno-such-program 2>&1`;
     const printed = await output(line, { shell, env: { PATH: "/x" }, stdin: "input\n" });
     expect(printed).toMatch(new RegExp(`^${shell} /x:/added:/usr/bin:/bin\ninput\n.* 3: .*no-such-program`));
-    // Around the length at which an argument stops fitting, with and without what goes before it.
+    // These lengths lie on either side of the kernel's limit for one argument, with and without the 32-byte prefix that
+    // the agent adds to restore PATH.
     for (const bytes of [131_039, 131_040, 131_071, 131_072])
       expect(await output("echo ok #".padEnd(bytes, "x"), { shell, env: { PATH: "/x" } })).toBe("ok\n");
     expect(readdirSync(scripts)).toEqual([]);

@@ -39,7 +39,8 @@ test("whatever part of it a power cut has lost, the last whole line about each i
   const journal = new Journal(folderForTest(), process.pid);
   check(
     fc.property(fc.array(entry), fc.nat(), fc.nat(300), fc.boolean(), (entries, place, length, cutShort) => {
-      // Two equal lines may differ in fate.
+      // Skip inputs with two equal lines. The check below looks lines up by their text, so it could not tell which of
+      // the two was damaged.
       fc.pre(new Set(entries.map((each) => JSON.stringify(each))).size === entries.length);
       journal.rewrite(() => []);
       for (const each of entries) journal.append(each);
@@ -54,7 +55,8 @@ test("whatever part of it a power cut has lost, the last whole line about each i
       for (const { execution, used } of entries.filter((each) => lines.has(JSON.stringify(each)))) {
         for (const [id, value] of used ?? [[execution.record.id, execution]]) wanted.set(id, value);
       }
-      // An id that only a damaged line still names has run, for all that anyone knows.
+      // If only a damaged line names an id, the agent must assume that the id was used, though it cannot know by which
+      // command.
       for (const id of IDS)
         if (!wanted.has(id) && String(damaged).includes(`"id":"${id}"`)) wanted.set(id, UNKNOWN_COMMAND);
       const { executions, usedIds, sameBoot } = load(journal);

@@ -237,7 +237,7 @@ test("with no state directory, an earlier agent's job that still runs is neither
   const id = `outlives-${first.pid}`;
   const { pid } = await (await client(first)).spawn({ id, command: "sleep", args: ["600"], detached: true });
   onTestFinished(() => signalPid(pid, "SIGKILL"));
-  // While its agent lives, the id is that agent's alone.
+  // While the first agent is alive, its job does not keep another agent from using the same id.
   await (await client(await agentForTest())).exec({ id, command: "true" });
   await first.kill("SIGKILL");
   const vm = await client(await agentForTest({ dir: first.dir }));

@@ -12,7 +12,10 @@ async function guest(options?) {
   return { agent, vm, sh };
 }
 
-/** Ends once its child has left the session and cleared its environment, and prints the child's pid. */
+/**
+ * A shell line that leaves behind a child in a new session, with an empty environment. It prints the child's pid and
+ * exits once the child is in that state.
+ */
 const HIDE = `mkfifo ready; (env -i setsid sh -c 'echo $$ > ready; exec env -i sleep 600' > /dev/null 2>&1 &); cat ready; rm ready`;
 const pidOf = ({ stdout }) => Number(Buffer.from(stdout));
 

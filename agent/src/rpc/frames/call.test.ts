@@ -57,7 +57,8 @@ test("output that waits for credit stays as it was, although the log has moved o
   // The stream begins with the record, which may come before the program has printed anything.
   const printed = async () => (await other.call(get, { id: "x" })).messages[0].record.outputBytes;
   await expect.poll(printed).toBeGreaterThan(3333n);
-  // Taking over ends the first stream, with a part of an event unsent, and lets the log drop what it was made of.
+  // The takeover ends the first stream while part of an event is still unsent. It also lets the log drop the bytes that
+  // this event was made from.
   await other.call(stream, { execution: { case: "id", value: "x" }, ownerKey: "k", takeover: true });
   const { messages, error } = await slow.read();
   const text = Buffer.concat(messages.flatMap(({ kind }) => (kind.case === "output" ? [kind.value.data] : [])));
@@ -112,7 +113,7 @@ test("requests that come a byte to a frame, while they wait for memory, cost no 
 test("any frames at all cost their sender its calls or its connection, and leave nothing charged", async () => {
   const agent = await agentForTest();
   const call = fc.integer({ min: 0, max: 4 });
-  // The methods that start programs are left out: random bytes must not name one.
+  // The methods that start programs are left out, so that random bytes can never be run as a command.
   const methods = fc.constantFrom(get, wait, FileService.method.readStream, FileService.method.stat);
   const message = fc.uint8Array({ maxLength: 8 }).map((bytes) => Buffer.of(0, 0, 0, 0, bytes.length, ...bytes));
   const anyFrame = fc.oneof(

@@ -26,7 +26,7 @@ test("any request is decoded as the library decodes it, in both encodings", () =
     fc.property(anyRequest, fc.boolean(), (get, useProtoFieldName) => {
       const [schema, message] = get();
       expect(equals(schema, decode(binaryDecoder, schema, toBinary(schema, message)), message)).toBe(true);
-      // JSON has no form for a time out of range.
+      // A generated time may be out of range, which JSON cannot encode. So a message with a time skips the JSON check.
       if (/"seconds|"nanos/.test(fc.stringify(message))) return;
       const json = toJsonString(schema, message, { useProtoFieldName, prettySpaces: 1 });
       expect(equals(schema, decode(jsonDecoder, schema, json), fromJsonString(schema, json))).toBe(true);

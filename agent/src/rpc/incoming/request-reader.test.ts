@@ -9,7 +9,10 @@ import { RequestReader } from "./request-reader.ts";
 const limits = { ...DEFAULT_LIMITS, maxMessageBytes: 1000 };
 const asItCame = (_schema, bytes) => ({ peakBytes: 0, keptBytes: 0, decode: () => Buffer.from(bytes) });
 
-/** What a request with these bytes comes to, and whether all that it was charged is given back. */
+/**
+ * Feeds `wire` to a RequestReader in chunks that are cut at `places`, and returns the messages and any error. It also
+ * checks that all the memory that was charged is given back.
+ */
 function read(wire, places, form) {
   const meters = new Meters(new Budget(0), limits);
   const meter = meters.open({ peer: meters.connect(), overheadBytes: 0, priority: "ordinary", hangUp() {} });

@@ -1,4 +1,5 @@
-// No mix of allowed requests takes the agent's real memory more than 64 MiB past its idle size and its budget.
+// Checks the agent's memory bound: no mix of allowed requests may take its real memory more than 64 MiB above the sum
+// of its idle size and its budget.
 import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -96,7 +97,7 @@ const LOADS = {
   },
 };
 
-/** A mix is given this long to do its worst. Many of its calls never end. */
+/** How long a mix of loads may run. A limit is needed because many of its calls never end. */
 const MIX_MS = 3000;
 const load = fc.tuple(fc.constantFrom(...Object.keys(LOADS)), fc.nat(WIRES.length - 1));
 
@@ -106,7 +107,7 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
   mkdirSync(join(workspace, "names"));
   for (let index = 0; index < 3000; index++)
     writeFileSync(join(workspace, "names", `${index}`.padEnd(200, "\x01")), "");
-  // It writes more than a tunnel takes, and reads nothing.
+  // The server that tunnels connect to. It writes more than a tunnel can buffer, and reads nothing.
   const socket = join(workspace, "server.sock");
   const server = createServer({ pauseOnConnect: true }, (connection) => connection.on("error", () => {}).write(noise));
   await once(server.listen(socket), "listening");
@@ -130,17 +131,19 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
       await bystander.call(wait, { id: "history", waitMs: 60_000 });
 
       const calls = mix.flatMap(([name], index) => LOADS[name](callers[index], socket));
-      // Counted in the agent's answers, so that a slow machine does not cut the mix short.
+      // Makes a call that must succeed in spite of the load.
       const ask = async (method, message) => {
         const silences = () => agent.log.filter((line) => line.includes("connection-silent")).length;
         const { error } = await bystander.call(method, message);
         if (error !== "cut off") return expect(error, method.name).toBeUndefined();
-        // On a slow machine, making a load can keep this process from answering pings. Only that excuses a lost call.
+        // On a slow machine, generating a load can keep this process from answering pings, and the agent then closes
+        // the connection. A lost call is retried only if the agent's log shows that this happened.
         await expect.poll(silences, { message: agent.log.join("\n") }).toBeGreaterThan(excusedCalls++);
         await ask(method, message);
       };
       let settled = false;
       void Promise.all(calls).then(() => (settled = true));
+      // Only the sleeps count towards MIX_MS, not the waits for answers, so a slow machine does not cut the mix short.
       for (let waited = 0; waited < MIX_MS && !settled; waited += 100)
         await setTimeout(100, await ask(SystemService.method.stats, {}));
       await ask(cancel, { id: "sleeper" });
@@ -157,6 +160,6 @@ test("a mix of requests in any wire formats keeps the agent within its bound", {
     }
   };
   await check(fc.asyncProperty(fc.noShrink(fc.array(load, { minLength: 3, maxLength: 5 })), run), 10);
-  // This ensures that the mixes were heavy enough to show anything.
+  // At least one mix must have exceeded the budget itself, or the loads were too light to test the bound.
   expect(mostOverBytes).toBeGreaterThan(0);
 });

@@ -93,7 +93,8 @@ describe.each([FRAMES, CONNECT, JSON_HTTP1, GRPC])("on $name", (wire) => {
     const unread = many(40, () => idler.send(read, idler.encode(read, { path: "file" })));
     const first = await Promise.race(unread.map((call) => call.begun.then(() => call)));
     expect(await usedBytes()).toBeGreaterThan(3 * MiB);
-    // Each of the forty is answered or refused in the end, which takes the room of those before it.
+    // Wait until all forty Reads have been answered or refused. The agent evicts earlier answers to make room for later
+    // ones.
     await Promise.all(unread.map(({ begun }) => begun));
     expect((await answer(read, { path: "file", length: BigInt(3 * MiB) })).data).toHaveLength(3 * MiB);
     expect(await first.read()).toEqual({ messages: [], error: "cut off" });
@@ -112,7 +113,7 @@ describe.each([FRAMES, CONNECT, JSON_HTTP1, GRPC])("on $name", (wire) => {
   });
 });
 
-// HTTP/1.1 has no streams in both directions.
+// HTTP/1.1 is left out, because it cannot stream in both directions.
 describe.each([FRAMES, CONNECT, JSON_HTTP2, GRPC])("on $name", (wire) => {
   test("a second message that is half sent times out, and gives its memory back", async () => {
     const { callerOn, answer, usedBytes } = await agentWith(32 * MiB, "--silence-ms", "2000");
@@ -138,7 +139,8 @@ test.each([FRAMES, CONNECT, JSON_HTTP2, { ...GRPC, gzip: true }])(
     expect((await caller.call(batch, calls)).error).toContain("calls has more than 1024 items");
     const args = wire.json ? repeated('{"args":[', '"",', '""]}') : repeated("", "\x12\0", "");
     expect((await caller.call(exec, args)).error).toContain("max_args is");
-    // Field 15 is unknown. The library would keep an object for each.
+    // In binary, this repeats field 15, which the schema does not have. protobuf-es would keep an object for each
+    // occurrence.
     const unknown = wire.json ? repeated('{"a":', "[", "") : repeated("", "\x78\0", "");
     expect((await caller.call(info, unknown)).error).toBe(
       wire.json ? "the request's JSON is nested too deeply" : undefined,
@@ -182,7 +184,7 @@ test("a Cancel that overtakes its start keeps the start from running, though the
   for (const caller of many(4, () => callerOn(CONNECT)))
     many(100, () => caller.call(wait, { id: "x", waitMs: 600_000 }).then(({ error }) => errors.push(error)));
   await expect.poll(() => errors).toContainEqual(expect.stringContaining("no memory for another call"));
-  // The ids of these Cancels use up whatever room the open calls have left.
+  // The agent must remember the id of each of these Cancels, which uses up whatever room the open calls have left.
   const ids = many(400, (index) => `late-${index}`);
   for (const id of ids) expect((await answer(cancel, { id })).record.status).toBe(Status.CANCELLED);
   expect(await usedBytes()).toBeLessThan(4.25 * MiB);
@@ -201,7 +203,8 @@ test("a stream whose request finds no memory is refused without a word on whethe
       (error) => error,
     );
   while (!(await refusal({})));
-  // The agent says nothing, so the client concludes "no" from the fact that it sent the start only once.
+  // The agent's error does not say whether the program started. The client concludes "no", because it sent the start
+  // only once.
   expect(await refusal({ args: many(8, () => "x".repeat(100_000)) })).toMatchObject({
     code: "QUOTA_EXCEEDED",
     message: expect.stringContaining("no memory for this request"),
@@ -218,7 +221,7 @@ test.each([FRAMES, CONNECT])("a suspended caller's unread answers are evicted to
   await expect.poll(usedBytes).toBeGreaterThan(3 * MiB);
   const large = { path: "file", length: BigInt(4 * MiB) };
   await expect.poll(async () => (await callerOn(FRAMES).call(read, large)).error).toBeUndefined();
-  // The cause was not a missed ping, whose timeout comes later.
+  // Check that an eviction freed the memory, and not the later timeout for a missed ping.
   expect(log.filter((line) => line.includes("connection-silent"))).toEqual([]);
   idler.close();
   await expect.poll(usedBytes).toBe(0);

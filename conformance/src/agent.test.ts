@@ -21,7 +21,7 @@ const smallLimits = [
 test("with small limits, the agent passes the cases that must outlast them", async () => {
   const agent = await startAgent({ args: smallLimits });
   onTestFinished(() => agent.stop());
-  // The first needs the default id_memory_ms, and runs above. The second is slow.
+  // The first of these cases needs the default id_memory_ms, so only the test above runs it. The second is slow.
   const skip = ["remembering/signal-among-many", "remembering/chosen-ids-outlast-id-memory"];
   const select = ["remembering", "limits/max-finished*", "limits/max-running*", "limits/max-message-bytes"];
   const report = await runConformance({

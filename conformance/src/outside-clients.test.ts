@@ -1,4 +1,4 @@
-// Tools that know nothing of guestwire, run as docs/curl.md shows them.
+// Runs the examples of docs/curl.md, which call the agent with general tools such as curl and grpcurl.
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -8,7 +8,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 
 const root = fileURLToPath(new URL("../../", import.meta.url));
 const page = readFileSync(`${root}docs/curl.md`, "utf8");
-/** Each `console` block of the page: commands after "$ ", then what they print, with "…" for anything. */
+/** The page's `console` blocks. Each has commands after "$ ", and then their output, in which "…" matches anything. */
 const examples = [...page.matchAll(/^```console\n(.*?)^```/gms)].map(([, block]) => {
   const command = /^\$ (?:.*\\\n)*.*\n/gm;
   const script = block.match(command).map((line) => line.slice(2));

@@ -62,7 +62,7 @@ const anyCase = fc.oneof(
   ),
 );
 
-/** The status, type and body of the answer to the nth call of the method. */
+/** Returns the HTTP status, content type and body with which the backend answers the `nth` call of `method`. */
 function answerOf(method, { messages, error, flaw }, nth) {
   const bytesOf = (message) => toBinary(method.output, create(method.output, message));
   const end = Buffer.from(envelope(Buffer.from(JSON.stringify({ error })))).fill(2, 0, 1);

@@ -1,4 +1,4 @@
-// What a client leaves behind, in the agent and in its own process.
+// Tests what a client leaves behind, both in the agent and in its own process.
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -48,7 +48,7 @@ test("confirmed endings give way to newer records", async () => {
 test.for(["started detached", "detached later"])("close delivers all input to a program that is %s", async (how) => {
   const vm = await open(agent.target);
   const file = join(agent.workspace, how);
-  // It begins to read later than `close` waits for other background work.
+  // The program begins to read after 2.5 s, which is longer than `close` waits for background work other than input.
   const reader = sh(`sleep 2.5; wc -c > "${how}"`);
   const child = await vm.spawn({ ...reader, stdin: new Uint8Array(12 * MiB), detached: how === "started detached" });
   await child.detach();

@@ -70,7 +70,8 @@ test.each(WIRES)("starts run once when connections are cut within their first by
 
 test("a signal whose reply is lost is sent once", async () => {
   const { vm, relay } = await openThroughRelay(agent.target, { silenceMs: 1000 });
-  // Each SIGCONT lets it print one more line.
+  // The program stops itself twice, and each SIGCONT lets it print one more line. So a repeated signal would print
+  // "second".
   const child = await vm.spawn(sh("echo ready; kill -STOP $$; echo first; kill -STOP $$; echo second"));
   const direct = await vm.attach(child.id, { readOnly: true });
   const stopped = () => expect.poll(() => readFileSync(`/proc/${child.pid}/stat`, "utf8")).toContain(") T ");
@@ -152,7 +153,8 @@ test("a stalled reader blocks the program, and memory stays flat in agent and cl
   const child = await vm.spawn({ command: "cat", args: ["/dev/zero"] });
   const { windowBytes } = vm.info.limits;
   await expect.poll(() => written(child.pid)).toBeGreaterThan(windowBytes);
-  // Other commands go on meanwhile, and give a writer that is not blocked the time to show it.
+  // Other commands must still run. They also take long enough that `cat` would pass the limit below if it were not
+  // blocked.
   for (let count = 0; count < 100; count++) await vm.exec({ command: "true" });
   expect(readFileSync(`/proc/${child.pid}/stat`, "utf8")).toContain(") S ");
   expect(written(child.pid)).toBeLessThan(windowBytes + 4 * MiB);
@@ -205,7 +207,8 @@ test("restored renews the instance, the token and the defaults, and executions g
   const { instanceId } = vm.info;
   const child = await vm.spawn({ command: "cat" });
   expect((await vm.restored({ defaults: { env: { CLONE: "2" } } })).instanceId).not.toBe(instanceId);
-  // This client still knows the old instance. Its fresh id is refused, so it is safe to start under the new one.
+  // `other` still has the old instance id, so the agent refuses its start. That start has never run, so the client can
+  // safely send it again with the new instance id.
   expect(utf8((await other.exec(sh("echo $CLONE"))).stdout)).toBe("2\n");
   await vm.restored({ token: "a-new-token-of-some-length" });
   await expect(other.exec({ command: "true" })).rejects.toMatchObject({ code: "UNAUTHENTICATED" });

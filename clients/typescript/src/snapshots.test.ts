@@ -5,7 +5,8 @@ import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, test } from "vitest";
 import { openThroughRelay, sh } from "../fixtures/guest.ts";
 
-// The workspace is not in these snapshots, so it shows what was done in the time that a restore undoes.
+// These simulated snapshots leave out the workspace. So the file `runs` counts every run, even one that a restore has
+// undone.
 const COUNT = sh("echo >> runs");
 const INTERRUPTED = { code: "INTERRUPTED" };
 
@@ -30,7 +31,7 @@ test("a restore that has undone nothing is only a lost connection", async () => 
 
 test("calls whose answers were lost with the snapshot's future are not made again", async () => {
   const { vm, relay, inWorkspace, runs, restore } = await snapshotted();
-  // As on Firecracker, where a snapshot ends every connection.
+  // Cut the connection, as Firecracker does when it takes a snapshot.
   relay.cut();
   await vm.files.write("pending", "first");
   relay.dropReply();

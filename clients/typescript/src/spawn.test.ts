@@ -9,7 +9,7 @@ import { openVM } from "./vm.ts";
 const agent = sharedAgent();
 const ok = { kind: "exited", code: 0 };
 
-/** A client on a link that cannot carry Attach, as a browser's cannot. */
+/** Opens a client whose link cannot stream in both directions, like a browser's, so that it cannot use Attach. */
 async function openUnary() {
   const link = Object.assign(linkTo({ kind: "unix", path: agent.socketPath }, {}), { duplex: false });
   return openVM(agent.target, link, {});
@@ -94,7 +94,7 @@ test("a failed start rejects, and so does one whose signal fires", async () => {
   await expect(vm.spawn({ command: "no-such-program" })).rejects.toMatchObject({ code: "START_FAILED" });
   const abort = new AbortController();
   const starting = vm.spawn({ command: "sleep", args: ["60"], id: "aborted", signal: abort.signal });
-  // By then the request has left, and no answer can have come.
+  // After one tick the request has been sent, but its answer cannot have arrived yet.
   await new Promise(process.nextTick);
   abort.abort();
   await expect(starting).rejects.toMatchObject({ code: "ABORTED" });

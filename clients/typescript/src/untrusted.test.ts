@@ -1,4 +1,4 @@
-// The guest is not trusted. These backends answer Info, and then misbehave.
+// Tests that the client does not trust the guest. Each backend here answers Info, and then misbehaves.
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { constants, createServer, type ServerHttp2Stream } from "node:http2";

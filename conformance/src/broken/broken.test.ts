@@ -33,7 +33,8 @@ test("the cases pass through a proxy with no fault, so each failure below is its
   expect(results).toHaveLength(select.length);
 });
 
-// Some faults show only as a wait that runs out, and a busy machine's measured patience would make that long.
+// Patience is fixed at 1. Some faults show only as a timeout, and the patience that is measured on a busy machine would
+// make that timeout long.
 for (const fault of faults) {
   test.concurrent(`a backend that ${fault.name} fails ${fault.caughtBy}`, async ({ expect }) => {
     const results = await judge(fault, { select: [fault.caughtBy], patience: 1 });

@@ -37,7 +37,8 @@ for (const [name, caughtBy, changes] of faults) {
     };
     const [sound] = await judge({});
     expect(sound.verdict, `with no fault: ${sound.reason}`).toBe("passed");
-    // Some faults show only as a wait that runs out, and a busy machine's measured patience would make that long.
+    // Patience is fixed at 1. Some faults show only as a timeout, and the patience that is measured on a busy machine
+    // would make that timeout long.
     expect(await judge(changes, 1)).toMatchObject([{ verdict: "failed" }]);
   });
 }

@@ -8,7 +8,7 @@ const page = (name) => readFileSync(new URL(`../../../docs/${name}.md`, import.m
 const specification = page("specification");
 const rules = [...specification.matchAll(/^- \*\*(\d+\.\d+)\*\*/gm)].map(([, number]) => number);
 
-/** The rows that begin with a name in backticks, as that name and the next cell. */
+/** Finds the table rows that begin with a name in backticks, and returns that name and the next cell for each. */
 const rows = (text) => [...text.matchAll(/^\| `([\w.-]+)` +\| ([^|]*?) +\|/gm)].map(([, name, cell]) => [name, cell]);
 const section = (text, title) => text.split(/^## /m).find((part) => part.startsWith(title));
 

@@ -67,7 +67,9 @@ async function through(start, options) {
   return runConformance({ backend: { target: proxy.target }, suite: [good], ...options });
 }
 
-/** Judges a backend that declares what resumable/1 needs, but for what `change` does. */
+/**
+ * Runs the suite on a backend whose Info declares what the profile resumable/1 needs. `change` can then edit that Info.
+ */
 function judge(options = {}, change = (_info) => {}) {
   const info = (answer) => {
     answer.capabilities = ["exec", "attach", "confirm", "detach", "records", "resume"];

@@ -1,4 +1,5 @@
-// connect-web has no limits of its own. These backends answer Info, and then misbehave.
+// Tests that the browser client bounds what a backend can send, since connect-web has no limits of its own. Each
+// backend here answers Info, and then misbehaves.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";

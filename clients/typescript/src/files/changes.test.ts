@@ -17,7 +17,10 @@ describe.each([
     (files) => files.write("taken", Buffer.concat([Buffer.alloc(MiB), Buffer.from("first")])),
   ],
 ])("%s whose answer is lost", (_, lastText, change) => {
-  /** Resolves once the change is made, and later changes have been made that a second one would undo. */
+  /**
+   * Makes the change, and drops its answer. It then rewrites the files, so that a second run of the change would show.
+   * `ending` cuts the connection to make the client retry, and returns the outcome.
+   */
   async function loseTheAnswer(args = []) {
     const agent = await agentForTest({ args });
     const { vm, relay } = await openThroughRelay(agent.target);
@@ -37,7 +40,7 @@ describe.each([
     return { agent, vm, ending };
   }
 
-  // The conformance case files/change-once-among-many has thousands of changes in between.
+  // This test makes only 50 other changes. The conformance case files/change-once-among-many makes thousands.
   test("is answered after other changes", async () => {
     const { agent, ending } = await loseTheAnswer();
     const { files } = await open(agent.target);
@@ -47,7 +50,8 @@ describe.each([
 
   test("is answered by the next serving process", async () => {
     const { agent, ending } = await loseTheAnswer();
-    // Another call passes through the agent's threads, so the kill cannot hit the change's last system call.
+    // First let another file call pass through the agent's worker threads, so that the kill cannot come during the
+    // change's last system call.
     await (await open(agent.target)).files.setAttributes(".", {});
     await agent.crash();
     expect(await ending()).toBe("no failure");

@@ -1,5 +1,5 @@
-// Files and ports, while the agent's serving process is killed and replaced.
-// For a long run, set CRASH_KILLS, and CRASH_SEED for other instants.
+// Tests files and ports while the agent's serving process is killed and replaced. Set CRASH_KILLS for a longer run, and
+// CRASH_SEED to kill at other instants.
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
@@ -18,7 +18,10 @@ const PATIENTLY = { timeout: 20_000 };
 const same = (a, b) => Buffer.compare(a, b) === 0;
 const namesIn = (folder) => fs.readdirSync(folder, { recursive: true }).sort();
 
-/** Runs each worker again and again. Each kill comes at a seeded instant after some worker has ended a round. */
+/**
+ * Runs each worker in a loop, and kills the serving process `kills` times. Each kill comes a random delay after some
+ * worker has finished a round.
+ */
 async function whileKilled(agent, kills, workers) {
   let [over, onRound] = [false, () => {}];
   const kill = async () => {
@@ -79,8 +82,8 @@ test.each([
   };
   const worker = (name) => (round) =>
     changeAll(name, round).catch((error) => {
-      // A kill can come after a change was recorded as begun and before its system call. The files cannot always show
-      // that.
+      // A kill can come after a change was recorded as begun, but before its system call. The agent cannot always tell
+      // that from the files, and then answers that the change may have been made.
       if (!error.message.includes("may have been made")) throw error;
       doubts++;
       for (const folder of [agent.workspace, elsewhere])
@@ -157,7 +160,8 @@ test("uploads, copies of trees, reads and listings go on", SLOW, async () => {
     for await (const { name } of vm.files.entries(tree, { pageSize: 5 })) names.push(name);
     expect(names).toEqual(namesIn(tree));
   };
-  // Each round has fewer kills than an upload has attempts, since every kill may hit the same upload.
+  // The kills come six at a time, which is fewer than an upload has attempts, because all of them may hit the same
+  // upload.
   for (let left = KILLS; left > 0; left -= 6) await whileKilled(agent, 6, [upload, copy, read, list]);
   expect([namesIn(agent.workspace), (await vm.stats()).agent.uploads]).toEqual([[], 0]);
 });

@@ -1,4 +1,5 @@
-// The conformance suite has what every client must do. This is what only the TypeScript client has.
+// Tests the parts of watching that only the TypeScript client has. The conformance suite covers what every client must
+// do.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";

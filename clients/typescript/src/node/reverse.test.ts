@@ -1,4 +1,5 @@
-// What the conformance cases leave out: the agent's limits and kills, real sockets in the guest, and a lying guest.
+// Tests what the conformance cases for reverse tunnels leave out: the agent's limits, kills of the agent, real sockets
+// in the guest, and a guest that lies.
 import { once } from "node:events";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer as createHttp2Server } from "node:http2";

@@ -6,6 +6,7 @@ const channelOf = (protocolRevision) => ({ info: { protocolRevision } });
 
 test("an agent that does not know addresses is never left to dial its loopback instead", () => {
   expect(() => endpointRequest(channelOf(1), address)).toThrow(expect.objectContaining({ code: "UNSUPPORTED" }));
-  // If an older agent has replaced this one since, it must find no port in the request and refuse it.
+  // The request must have no top-level `port`. If an older agent has replaced this one, it then refuses the request and
+  // does not dial its loopback.
   expect(endpointRequest(channelOf(2), address)).toEqual({ address });
 });

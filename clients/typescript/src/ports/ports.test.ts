@@ -88,7 +88,7 @@ test.each(["frames", "HTTP/2"])(
     await expect.poll(() => bytes, { timeout: 20_000 }).toBe(8 * MiB);
     expect(await used()).toBeGreaterThan(narrow + MiB / 2);
 
-    // The window fills while the server does not read.
+    // While the server does not read, the tunnel's window fills, and the agent's memory must stop growing.
     peer.pause();
     const writing = writer.write(new Uint8Array(64 * MiB));
     await setTimeout(300);

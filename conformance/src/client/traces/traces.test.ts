@@ -1,4 +1,4 @@
-// The traces themselves are played by each client's run of the client suite. These tests are about the machinery.
+// Tests the code that parses and plays traces. The traces themselves are played when each client runs the client suite.
 import { readdirSync, readFileSync } from "node:fs";
 import { Code, createClient } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";

@@ -228,7 +228,10 @@ describe("from a guest that lies", () => {
   const folder = (name) => ({ name, type: FileType.DIRECTORY, mode: 0o777 });
   const link = (name, linkTarget) => ({ name, type: FileType.SYMLINK, linkTarget });
 
-  /** `listing` gives the entries of a path. Every file holds "evil". */
+  /**
+   * Starts a backend that lies about a tree. `listing` returns the entries that it reports for a path, and every file
+   * holds "evil".
+   */
   async function liar(listing, top = folder("../outside")) {
     const base = folderForTest();
     const [outside, destination] = [join(base, "outside"), join(base, "destination")];

@@ -1,4 +1,5 @@
-// What the conformance cases cannot do: kill the agent, give it little memory, and change a file in mid-transfer.
+// Tests sync in ways that the conformance cases cannot: they kill the agent, give it little memory, and change a file
+// in mid-transfer.
 import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -100,7 +101,7 @@ test("a user who is not root syncs out into read-only folders, which stay so aft
       if (isRoot) process.seteuid(0);
     }
   };
-  // This loads the code, which that user may not be able to read.
+  // A dry run loads the sync code now, because the other user may not be able to read its files.
   await vm.files.sync(from, to, { direction: "out", dryRun: true });
   try {
     change("mkdir -p store/old; echo one > store/file; : > store/old/file");
@@ -111,7 +112,7 @@ test("a user who is not root syncs out into read-only folders, which stay so aft
 
     if (process.geteuid() !== 0) return;
     change("rm -r store/new; : > store/added");
-    // Root's folder, which that user cannot empty.
+    // Give the folder to root, so that the other user cannot empty it and the sync fails.
     sh(to, "chown 0 store/new");
     await expect(syncAsUser()).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
     expect(statSync(join(to, "store")).mode & 0o777).toBe(0o555);

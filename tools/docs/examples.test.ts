@@ -1,4 +1,5 @@
-// Runs the manual's TypeScript examples on the built package. Whatever target one names, it gets this test's agent.
+// Runs the manual's TypeScript examples against the built package. Each example connects to this test's agent,
+// whichever target it names.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";
@@ -15,7 +16,7 @@ const PAGES = [
     (name) => `docs/${name}.md`,
   ),
 ];
-/** What an example that prints must print. */
+/** The expected output of the examples that print. Each key is a piece of text that identifies an example's code. */
 const PRINTS = {
   "files.watch": "created src\ncreated src/notes.txt",
   'stdin: "b\\na\\n"': "a\nb\n { kind: 'exited', code: 0 }",
@@ -35,13 +36,16 @@ const examples = PAGES.flatMap((page) =>
 );
 
 const SERVER = "require('http').createServer((_, response) => response.end()).listen('dev.sock')";
-/** What the examples expect to find, on the host and in the guest. */
+/** The files that the examples expect to find, on the host and in the guest. */
 const FILES = {
   "package.json": JSON.stringify({ scripts: { dev: `node -e "${SERVER}"` } }),
   "disk.img": "image",
   "out.log": `${"x".repeat(1024)}the tail`,
 };
-/** This machine stands for the guest, and its ports and users are not the test's. */
+/**
+ * Adapts an example to run on this machine, which stands in for the guest. The test may not use the machine's ports or
+ * other users, so it substitutes a Unix socket and its own uid.
+ */
 const localised = (code) =>
   code
     .replace(/^import .*$/gm, "")

@@ -1,4 +1,4 @@
-// Compares the declarations in dist/types with api-report.txt, so that a change to the public TypeScript API is deliberate.
+// Compares the declarations in dist/types with api-report.txt, so that a change to the public API is deliberate.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ts from "typescript";

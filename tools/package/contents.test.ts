@@ -32,8 +32,8 @@ test("no dependency of the published package has an install script", () => {
   expect(names).toContain("@bufbuild/protobuf");
 });
 
-// An install from a git URL also installs the checkout's packages. better-sqlite3 would compile for minutes there, since
-// the npm that comes with Node 20 or 24 runs every install script.
+// An install from a git URL also installs the checkout's packages. better-sqlite3 would compile for minutes there,
+// since the npm that comes with Node 20 or 24 runs every install script.
 test("neither the checkout nor the package installs Temporal or SQLite", () => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   expect(Object.keys(packages).filter((path) => /node_modules\/(@temporalio\/|better-sqlite3)/.test(path))).toEqual([]);

@@ -20,7 +20,7 @@ beforeAll(async () => {
 });
 afterAll(() => rm(scratch, { recursive: true }));
 
-/** Compressing all of Node would take most of this file's time. */
+/** Returns the bundle without its Node, because compressing Node would take most of this test file's time. */
 const withoutNode = () => ({ ...bundle, fixedFiles: {}, tree: { ...bundle.tree, "libexec/node": link("elsewhere") } });
 
 test("a bundle runs after a move, on its own libraries, whatever the image's environment holds", async () => {

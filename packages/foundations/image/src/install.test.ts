@@ -23,7 +23,7 @@ beforeEach(async () => {
 });
 afterEach(() => rm(scratch, { recursive: true }));
 
-/** Installs twice, as an upgrade would. */
+/** Installs the bundle twice, as an upgrade would, and checks that both installs give the same result. */
 async function install(image, init?) {
   await writeFolder(image, root);
   const first = await installBundle(bundle, root, init);

@@ -14,7 +14,7 @@ beforeEach(async () => {
 });
 afterEach(() => rm(folder, { recursive: true }));
 
-/** One sector of set-up code after the boot sector, 16 bytes of program, the payload, and more program. */
+/** Builds a bzImage: the boot sector, one sector of set-up code, 16 bytes of program, the payload, and more program. */
 function bzImage(payload: Buffer): Buffer {
   const head = Buffer.alloc(1024 + 16);
   head.writeUInt8(1, 0x1f1);

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { encodeHeader, type Header, paddingAfter, TYPES } from "../src/container/tar-header.ts";
 
-/** Names and pax values have one character for each byte. */
+/** One entry of a tar archive. Its name and pax values are strings with one character for each byte. */
 export type Member = Partial<Header> & { name: string; content?: string | Buffer; pax?: Record<string, string> };
 export type Files = Record<string, string | Buffer>;
 
@@ -56,7 +56,7 @@ export function configOf(image: Image): string {
   return JSON.stringify({ ...platformOf(image), config: image.config, rootfs });
 }
 
-/** What `docker save` wrote before version 25. */
+/** Returns the files that `docker save` wrote for these images before Docker 25. */
 export function dockerFiles(...images: Image[]): Files {
   const files: Files = {};
   const manifest = images.map((image) => {

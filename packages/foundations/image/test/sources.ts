@@ -1,4 +1,4 @@
-// Puts a source on the host, and reads it as `guestwire image` would.
+// Saves an image's source, which is an archive or a folder, on the host, and reads it as `guestwire image` would.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { folderForTest } from "@guestwire/testing/scoped";

@@ -7,7 +7,7 @@ import * as schema from "./schema.ts";
 const methods = Object.values(schema).flatMap((value) => (value.kind === "service" ? value.methods : []));
 const namesOf = (chosen) => methods.filter(chosen).map(({ name }) => name);
 
-/** "*" stands for each field of a message. */
+/** Whether a message has a field at this path of names. A "*" in the path matches any field. */
 function hasField(message, [name, ...rest]) {
   const fields = message.fields.filter((field) => name === "*" || field.name === name);
   return fields.some((field) => rest.length === 0 || (field.message && hasField(field.message, rest)));

@@ -18,7 +18,7 @@ function survey(schema, bytes) {
   return visits;
 }
 
-/** The fields, items and entries that are set in a message, at any depth. */
+/** Counts the fields, list items and map entries that are set in a message, at any depth. */
 function countValues(schema, message) {
   let count = 0;
   for (const field of schema.fields) {

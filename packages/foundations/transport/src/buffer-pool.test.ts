@@ -15,7 +15,8 @@ test("a collection empties the pool", async () => {
   const buffer = pool.take();
   pool.give(buffer);
   await setImmediate();
-  // The first call may only finish a collection that began before the pool was filled. The second makes a whole one.
+  // The first call may only finish a garbage collection that began before the pool was filled. The second runs a whole
+  // one.
   collectGarbage();
   collectGarbage();
   expect(pool.take()).not.toBe(buffer);

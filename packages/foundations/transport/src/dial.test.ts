@@ -74,7 +74,7 @@ test("a command is out of reach of the caller's Ctrl-C", async () => {
   };
   const [pid, session] = (await first("cut -d' ' -f1,6 /proc/$$/stat")).split(" ");
   expect(session).toBe(pid);
-  // One that may prompt keeps the terminal, and ignores the signal.
+  // A command that may prompt for a password, such as ssh, stays in the caller's session. It ignores SIGINT instead.
   expect(await first(": ssh box; kill -INT $$; echo alive")).toBe("alive");
 });
 

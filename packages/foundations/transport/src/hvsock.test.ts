@@ -15,7 +15,7 @@ test("any reply, cut anywhere, is an OK line and the stream's first bytes, or a 
   await check(
     fc.asyncProperty(line, fc.uint8Array(), cuts, async (text, more, places) => {
       const reply = Buffer.concat([Buffer.from(text), more]);
-      // Like a socket, it closes at the end of what it reads.
+      // Like a real socket, this stream closes once it has read to the end.
       const socket = new Duplex({ read() {}, write: (_, __, done) => done(), allowHalfOpen: false });
       const outcome = greetVmm(socket, 1, new AbortController().signal).then(buffer, (error) => error);
       for (const piece of [...cutUp(reply, places), null]) await setImmediate(socket.push(piece));

@@ -32,7 +32,10 @@ async function reach(server, options) {
   return { sockets, client: createClient(proto.ProcessService, transport) };
 }
 
-/** A backend in frames. `serve` gets each call at its OPEN, and may set its `onEnd` and `next`. */
+/**
+ * Creates a backend that speaks frames. `serve` gets each call when its OPEN frame arrives, and may set the call's
+ * `onEnd` and `next`.
+ */
 function framesServer(serve, maxCalls = 100) {
   const greeting = bytesOf(proto.GreetingSchema, { maxCalls, credit: 65_536 });
   return createServer((socket) =>

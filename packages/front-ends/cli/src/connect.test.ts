@@ -4,7 +4,9 @@ import { join } from "node:path";
 import { runCli, startAgent, startCli } from "@guestwire/testing";
 import { expect, onTestFinished, test } from "vitest";
 
-/** A VMM's hybrid vsock socket. Until its guest is up, it closes each connection after the greeting. */
+/**
+ * Simulates a VMM's hybrid vsock socket. Until `up` is set, it closes each connection after the caller's CONNECT line.
+ */
 async function startVmm() {
   const agent = await startAgent();
   const vmm = { target: `hvsock:${join(agent.dir, "v.sock")}`, up: false };

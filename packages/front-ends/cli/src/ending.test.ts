@@ -1,4 +1,5 @@
-// Endings that are slow or impossible to get from this agent. A proxy writes them into its records.
+// Tests how the CLI reports endings that are slow or impossible to get from a real agent. A proxy forges them in the
+// agent's records.
 import { runCli } from "@guestwire/testing";
 import { agentForTest } from "@guestwire/testing/scoped";
 import { expect, onTestFinished, test } from "vitest";

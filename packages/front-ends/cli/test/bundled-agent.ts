@@ -1,4 +1,4 @@
-// An agent that runs from a bundle of its own, with a command that must survive every upgrade and reload.
+// Starts an agent from its own copy of the bundle, and runs a command in it that must survive every upgrade and reload.
 import { readdirSync, readFileSync } from "node:fs";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -11,7 +11,7 @@ import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 
 let scratch: string;
 
-/** To be called once, at the top of a test file. */
+/** Builds the bundle that the tests copy. Call this once, at the top of a test file. */
 export function prepareBundles(): void {
   beforeAll(async () => {
     scratch = await realpath(await mkdtemp(join(tmpdir(), "guestwire-test-")));

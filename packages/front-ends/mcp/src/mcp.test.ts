@@ -56,7 +56,8 @@ test("lists its tools, and its guests with their state", async () => {
     env_find: "readOnly idempotent",
   });
   for (const { title, annotations } of tools) {
-    // Every hint must be given, since a missing one has a default, which for two of them is true.
+    // Every tool must give its title and all four hints, because a missing destructiveHint or openWorldHint defaults to
+    // true.
     expect(Object.keys(annotations)).toHaveLength(5);
     expect([title, annotations.title]).toEqual([expect.stringMatching(/^[A-Z]/), title]);
   }

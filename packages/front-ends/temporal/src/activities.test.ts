@@ -1,4 +1,4 @@
-// The activities against a real agent. Temporal's server is left out, and each call here stands for one attempt.
+// Tests the activities against a real agent, without a Temporal server. Each call here stands for one attempt.
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect, type VM } from "@guestwire/client";
@@ -139,8 +139,8 @@ test("a failure that no retry could fix is marked non-retryable", async () => {
   await fails({ command: "true", timeout: 5 }, final("INVALID_ARGUMENT", "timeoutMs"));
   await fails({ command: "true", secrets: ["constructor"] }, final("NOT_FOUND", "no secret"));
   await fails({ command: "sleep", args: ["1000"], timeoutMs: 1 }, final("TIMED_OUT"));
-  // The heartbeat shows that the command was started, and the guest does not know it, so the guest must have been
-  // restored.
+  // The heartbeat shows that an earlier attempt started the command, but the guest has no record of it. So the guest
+  // must have been restored from a snapshot.
   await fails({ command: "true" }, final("INTERRUPTED", "snapshot"), { ...guest, cursor: 0 });
   const { attempt } = activity();
   await expect(attempt({}, "guestwireOpen", ["local:"])).rejects.toMatchObject(final("NOT_FOUND", "no guest"));
@@ -168,7 +168,7 @@ test("copies can be repeated, and stay within the worker's folders", async () =>
     await expect(copy("In", path, ".")).rejects.toMatchObject(final("PERMISSION_DENIED"));
     await expect(copy("Out", "new/place/file", path)).rejects.toMatchObject(final("PERMISSION_DENIED"));
   }
-  // The guest's folder has the name of the link that it planted.
+  // The earlier copy left a symlink at back/app/link. Copying out a folder of the same name must not write through it.
   await vm.files.writeText("link/file", "overwritten", { createParents: true });
   await expect(copy("Out", "link", "back/app")).rejects.toMatchObject({ nonRetryable: true });
   expect(readFileSync(join(outside, "file"), "utf8")).toBe("private");

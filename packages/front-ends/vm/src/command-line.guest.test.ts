@@ -28,7 +28,8 @@ test("vm run behaves as the program would, in a guest of the size asked for, and
 });
 
 test("vm start prints a target that works, and SIGKILL leaves nothing", async () => {
-  // The kernel hands init each word of its command line that has the form of a variable, and init hands it on.
+  // This sets the agent's token on the kernel's command line. The kernel passes each word of the form NAME=VALUE to
+  // init as a variable, and init passes it on to the agent.
   const tokenFile = join(scratch, "token");
   writeFileSync(tokenFile, "secret");
   const flags = ["--kernel-arg", "GUESTWIRE_AGENT_TOKEN=secret", "--token-file", tokenFile];

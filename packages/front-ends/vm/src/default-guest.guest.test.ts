@@ -18,7 +18,10 @@ beforeAll(async () => {
 });
 afterAll(() => vm?.dispose());
 
-/** The TypeScript client, as a program that runs `echo` through a target from inside the guest. */
+/**
+ * Installs /tmp/client.cjs in the guest. That program uses the TypeScript client to run `echo` through the target in
+ * its argument.
+ */
 async function installClient() {
   const contents = `import { connect } from "@guestwire/client";
     connect(process.argv[2], { waitMs: 0 })
@@ -94,7 +97,7 @@ test("Restored sets the clock and renews the instance, and executions go on", as
 test("a paused guest answers nothing, and goes on once it is resumed", async () => {
   await vm.pause();
   await expect(vm.refreshInfo({ signal: AbortSignal.timeout(1000) })).rejects.toMatchObject({ code: "ABORTED" });
-  // A caller who gives up a dial harms nobody else.
+  // A caller that gives up while it is connecting must not break the guest's other connections.
   await expect(connect(vm.target, { signal: AbortSignal.timeout(1000) })).rejects.toMatchObject({ code: "ABORTED" });
   const waiting = sh(vm, "echo back");
   await vm.resume();

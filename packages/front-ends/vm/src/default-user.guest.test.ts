@@ -41,7 +41,7 @@ test("busybox's shell keeps the PATH that was asked for, with a text of any leng
 
 test("a tunnel reaches an address once the guest has it, and not before", async () => {
   const address = { host: "192.0.2.15", port: 8080 };
-  // The guest has no network card, so nothing could leave it in any case.
+  // The guest has no network card, so this dial cannot leave the guest even if the agent wrongly allows it.
   await expect(vm.dial(address)).rejects.toMatchObject({ code: "INVALID_ARGUMENT" });
   const serve = `ip address add ${address.host}/32 dev lo && httpd -p ${address.host}:8080 -h /etc`;
   expect(await output(serve, { user: "root" })).toBe("");

@@ -28,7 +28,10 @@ async function qmp(path: string, command: string) {
   throw new Error(`QEMU did not answer ${command}`);
 }
 
-/** How many connections the guest's vsock daemon holds. The kernel lists each under its listener's path. */
+/**
+ * Counts the connections that the guest's vsock daemon holds. /proc/net/unix lists the listener and each connection
+ * under the same path.
+ */
 async function daemonConnections(target: string) {
   const path = join(dirname(target.replace("hvsock:", "")), "inner.sock");
   return (await readFile("/proc/net/unix", "utf8")).split("\n").filter((line) => line.endsWith(` ${path}`)).length - 1;
@@ -64,7 +67,8 @@ test("3 MiB pass through cat in a guest once, across faults, a long pause, and Q
     relay.cut();
   }
 
-  // The connections are closed first, as for a snapshot: the vsock daemon dies of any traffic while QEMU is stopped.
+  // Close the connections before QEMU is stopped, as for a snapshot. The vsock daemon dies if it gets any traffic while
+  // QEMU is stopped.
   async function stopUntilRedialled() {
     relay.refusing = true;
     const cutAndCount = () => {

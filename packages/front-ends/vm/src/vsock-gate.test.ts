@@ -32,7 +32,9 @@ afterAll(async () => {
 
 const dial = () => connect(join(scratch, "gate"));
 
-/** Sends a request through the gate, and checks that it is all that the daemon's next connection brings. */
+/**
+ * Sends a CONNECT line through the gate, followed by `early`. It checks that the daemon receives only the CONNECT line.
+ */
 async function request(port: number, early = "") {
   const caller = dial();
   caller.write(`CONNECT ${port}\n${early}`);

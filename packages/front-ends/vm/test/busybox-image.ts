@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { createVM, type QemuVM } from "../src/index.ts";
 import { bundleInto, TOKEN, withRoot, writeBusybox, writeSettings } from "./images.ts";
 
-/** What some conformance cases need, and the image does not have. */
+/** The things that some conformance cases need and this image does not have. */
 export const BUSYBOX_LACKS = ["bash", "perl", "terminfo for xterm-256color"];
 
 /** Boots a read-only image that holds only BusyBox and the bundle. */

@@ -1,5 +1,5 @@
-// Runs the command in its arguments, with an HTTP server and a name server beside it. closed-network.ts starts it in new
-// network and mount namespaces. Its first argument is a folder to serve.
+// Runs the command in its arguments, with an HTTP server and a name server beside it. closed-network.ts starts it in
+// new network and mount namespaces. Its first argument is a folder to serve.
 import { execFileSync, spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
@@ -11,7 +11,7 @@ import { busyboxProgram, parseArchitecture } from "@guestwire/image";
 
 /** This address is reserved for documentation. It is outside the guest's subnet, so only a default route reaches it. */
 const SERVER_ADDRESS = [192, 0, 2, 1];
-/** The question for the IPv4 address of server.test: each label after its length, then the type and the class. */
+/** The DNS question for the IPv4 address of server.test: each label after its length, then the type and the class. */
 const QUESTION = Buffer.from("\x06server\x04test\0\0\x01\0\x01", "latin1");
 const HEADER_BYTES = 12;
 
@@ -28,7 +28,7 @@ if (Object.keys(networkInterfaces()).length > 0) throw new Error("this must run 
 const busybox = await busyboxProgram(parseArchitecture());
 execFileSync(busybox, ["ip", "link", "set", "lo", "up"]);
 execFileSync(busybox, ["ip", "address", "add", `${SERVER_ADDRESS.join(".")}/32`, "dev", "lo"]);
-// QEMU passes the guest's questions on to the server that this file names.
+// QEMU forwards the guest's DNS queries to the server that /etc/resolv.conf names.
 await writeFile(join(folder, "resolv.conf"), "nameserver 127.0.0.1\n");
 execFileSync(busybox, ["mount", "--bind", join(folder, "resolv.conf"), "/etc/resolv.conf"]);
 

@@ -1,4 +1,5 @@
-// A guest with a network is only ever booted in a network namespace that has nothing but loopback.
+// Boots a guest that has a network. QEMU runs in a network namespace with only loopback, so the guest can reach nothing
+// outside the test.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { connect, type VM } from "@guestwire/client";
@@ -7,8 +8,9 @@ import { folderForTest } from "@guestwire/testing/scoped";
 import { onTestFinished } from "vitest";
 
 /**
- * Runs `guestwire vm start --network user` with these flags. Nothing can be fetched there, so the cache must be warm.
- * The guest finds the files of `served`, and one named hello, at http://server.test/ and at http://10.0.2.2/.
+ * Runs `guestwire vm start --network user` with these flags. Nothing can be downloaded in the namespace, so the cache
+ * must already have all that the boot needs. The guest finds the files of `served`, and one named hello, at
+ * http://server.test/ and at http://10.0.2.2/.
  */
 export async function bootInClosedNetwork(flags: string[], served = folderForTest()): Promise<VM> {
   await writeFile(join(served, "hello"), "hello from the host\n");

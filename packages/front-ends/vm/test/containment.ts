@@ -4,7 +4,9 @@ import type { QemuVM } from "../src/index.ts";
 import { countProcesses, PATIENTLY, processes, sh } from "./guest.ts";
 
 const MiB = 1 << 20;
-/** Fills one buffer of nearly all the guest's memory, which is the most that the kernel will promise. */
+/**
+ * A program that fills one buffer of nearly all the guest's memory. The kernel would refuse to allocate a larger one.
+ */
 const HOG = {
   command: "sh",
   args: ["-c", "read _ kib _ </proc/meminfo; exec dd if=/dev/zero of=/dev/null count=1 bs=$((kib - 4096))k"],

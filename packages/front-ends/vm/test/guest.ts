@@ -1,11 +1,11 @@
-// Checks that the tests run on any guest.
+// Helpers and checks that work on any guest, for the tests that boot one.
 import type { ExecSettings, VM } from "@guestwire/client";
 import { formatSummary, runConformance } from "@guestwire/conformance";
 import { expect } from "vitest";
 import type { QemuVM } from "../src/index.ts";
 import { TOKEN } from "./images.ts";
 
-/** An emulated guest on a busy host is slow to settle. */
+/** Options for `expect.poll`. They are generous, because an emulated guest on a busy host is slow. */
 export const PATIENTLY = { timeout: 120_000, interval: 200 };
 
 /** Runs a shell line that must succeed, and returns its output without the last newline. */

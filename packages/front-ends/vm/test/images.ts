@@ -17,7 +17,10 @@ import {
 } from "@guestwire/image";
 import { runCli } from "@guestwire/testing";
 
-/** Gives `use` an empty folder, and removes it afterwards. A guest that has booted has its own copy. */
+/**
+ * Calls `use` with the path for a temporary root folder, and removes the folder afterwards. A guest that was booted
+ * from it has its own copy, and keeps running.
+ */
 export async function withRoot<T>(use: (root: string) => Promise<T>): Promise<T> {
   const scratch = await mkdtemp(join(tmpdir(), "guestwire-test-"));
   try {
@@ -33,7 +36,10 @@ export async function writeBusybox(root: string, arch = parseArchitecture()): Pr
 
 const WITH_SYSTEMD = ["systemd-sysv", "kmod", "procps", "busybox-static"];
 
-/** A minimal Debian with these packages, made by debootstrap once and copied from then on. */
+/**
+ * Writes a minimal Debian with these packages to `root`. debootstrap makes it once, and later calls copy it from the
+ * cache.
+ */
 export async function writeDebian(root: string, packages = WITH_SYSTEMD): Promise<void> {
   const image = await cached({
     kind: `debootstrap-${packages[0]}`,
@@ -63,7 +69,7 @@ export async function writeSettings(root: string): Promise<void> {
   await writeFile(join(root, "etc/guestwire/agent.json"), JSON.stringify(settings));
 }
 
-/** Adds busybox's init, with these lines as its table. */
+/** Adds busybox's init, with these lines as its /etc/inittab. */
 async function writeBusyboxInit(root: string, inittab: string[]): Promise<void> {
   await mkdir(join(root, "sbin"), { recursive: true });
   await symlink("/bin/busybox", join(root, "sbin/init"));
@@ -75,7 +81,7 @@ export async function writeBusyboxWithInit(root: string): Promise<void> {
   await writeBusyboxInit(root, ["::sysinit:/bin/mount -t tmpfs tmpfs /run"]);
 }
 
-/** OpenRC under busybox's init, as in Alpine, from Debian's packages. */
+/** Writes an image that runs OpenRC under busybox's init, as Alpine does. It is made from Debian's packages. */
 export async function writeOpenRc(root: string): Promise<void> {
   await runOnHost(["cp", "-a", await unpackPackages(["openrc"], { dependencies: true }), root]);
   await writeFolder({ ...(await busyboxRoot(parseArchitecture())), "usr/bin": { kind: "folder", mode: 0o755 } }, root);

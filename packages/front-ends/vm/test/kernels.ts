@@ -3,7 +3,10 @@ import { basename, join } from "node:path";
 import { debianKernel, parseArchitecture, runOnHost } from "@guestwire/image";
 import { folderForTest } from "@guestwire/testing/scoped";
 
-/** The default kernel, without the modules whose files match a pattern of `find -name`. */
+/**
+ * Returns the path of a copy of the default kernel that lacks the modules whose file names match `pattern`, as in `find
+ * -name`.
+ */
 export async function kernelWithout(pattern: string): Promise<string> {
   const original = await debianKernel(parseArchitecture());
   const root = folderForTest();

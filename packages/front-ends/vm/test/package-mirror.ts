@@ -15,7 +15,7 @@ export interface Mirror extends AsyncDisposable {
   downloads: number;
 }
 
-/** The package is `greeting`, and its `TEXT` is `text`. `folder` is for building it. */
+/** Starts the index. Its package is `greeting`, whose `TEXT` is set to `text`. The wheel is built in `folder`. */
 export async function startMirror(folder: string, text: string): Promise<Mirror> {
   const files = {
     "greeting/__init__.py": `TEXT = ${JSON.stringify(text)}\n`,

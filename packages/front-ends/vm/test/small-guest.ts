@@ -2,7 +2,9 @@ import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import { createVM, type QemuVM } from "../src/index.ts";
 import { sh } from "./guest.ts";
 
-/** One default guest for a file's tests. None of them may cause an OOM kill, or a restart of the agent. */
+/**
+ * Boots one default guest for all the tests of a file. A test fails if it causes an OOM kill or a restart of the agent.
+ */
 export function guestWithEnoughMemory(): { vm: QemuVM } {
   const guest = {} as { vm: QemuVM };
   let instanceId: string;

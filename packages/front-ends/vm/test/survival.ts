@@ -8,7 +8,10 @@ import { expect } from "vitest";
 import type { QemuVM } from "../src/index.ts";
 import { PATIENTLY, sh } from "./guest.ts";
 
-/** `pkill -f node` in the guest. BusyBox has no pkill. The brackets keep these commands from matching themselves. */
+/**
+ * Runs `pkill -f node` in the guest, or its equivalent on BusyBox, which has no pkill. The brackets in the pattern keep
+ * these commands from matching themselves.
+ */
 async function killByCommandLine(vm: QemuVM): Promise<void> {
   const search =
     "if command -v pkill >/dev/null; then exec pkill -f 'no[d]e'; fi; grep -ls 'no[d]e' /proc/[0-9]*/cmdline || true";
@@ -17,7 +20,10 @@ async function killByCommandLine(vm: QemuVM): Promise<void> {
   if (pids.length > 0) await vm.exec({ command: "kill", args: pids, user: "root" });
 }
 
-/** Starts a build that prints numbered steps until it is told to end, and a server that a finished command left. */
+/**
+ * Starts a build that prints numbered steps until it is told to end, and a server that outlives the command that
+ * started it.
+ */
 export async function startWork(vm: QemuVM) {
   const { instanceId } = await vm.refreshInfo();
   const steps = 'n=0; until test -e /tmp/built; do n=$((n + 1)); echo "step $n"; sleep 1; done; echo $n >&2; exit 3';

@@ -6,7 +6,10 @@ import { folderForTest, isRunning } from "../scoped.ts";
 
 const ROOT = join(import.meta.dirname, "../../../..");
 const CONFINE = `'${process.execPath}' '${join(import.meta.dirname, "confine.mjs")}'`;
-/** Leaves a process that has no environment, no parent and its own session, and that ignores polite signals. */
+/**
+ * Leaves behind a process that has no environment, no parent and its own session, and that ignores SIGTERM, SIGHUP and
+ * SIGINT.
+ */
 const LEAVE_ORPHAN = `(env -i setsid sh -c 'trap "" TERM HUP INT; echo $$ >orphan; exec sleep 600' >/dev/null 2>&1 &)`;
 const AWAIT_ORPHAN = "until [ -s orphan ]; do sleep 0.02; done";
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { signalPid } from "./signal.ts";
 
-// SIGCONT would do no harm if a check let it through.
+// The test sends SIGCONT, which would do no harm if the guard failed to refuse it.
 test.for([0, -0, 1, -1, Number.NaN, 2.5, process.pid])("process.kill refuses %s", (pid) => {
   expect(() => process.kill(pid, "SIGCONT")).toThrow(/refusing to signal/);
 });
@@ -33,7 +33,8 @@ test("a child that could not be started is not signalled", async () => {
   await once(child, "error");
 });
 
-// No guard can see these while they run: a shell's `kill` of a computed number, and Go's ways to signal a number.
+// The guard on `process.kill` cannot see a shell's `kill` of a computed pid, or Go's calls that signal a pid. So the
+// tests below search the sources for them.
 const SHELL_KILL = /\bkill +(?!-[l0] )(?:-s \w+ +|-\S+ +)?(\S+)/g;
 const UNCHECKED_OPERAND = /^\\?["']?(?:-?(?:\$(?![$!]|PPID\b)|%[dsv]|\{)|(?:0|-1)\b)/;
 const GO_KILL = /\b(?:syscall|unix)\.Kill\(|\bos\.FindProcess\(/;

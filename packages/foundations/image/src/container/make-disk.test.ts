@@ -29,7 +29,7 @@ const attributes = (values) => ({
   pax: Object.fromEntries(Object.entries(values).map(([name, value]) => [`SCHILY.xattr.${name}`, value])),
 });
 
-/** Makes a disk that e2fsck finds nothing wrong with. `ask` runs a command of debugfs on it. */
+/** Makes a disk, and checks it with e2fsck. The returned `ask` runs a debugfs command on it. */
 async function build(source, more = {}) {
   const out = join(folderForTest(), "disk");
   const disk = await makeDisk(request(source, more), out);
@@ -128,7 +128,7 @@ test("a folder keeps its modes, hard links and attributes, and is not changed", 
   const before = listing();
   const { ask, out, sizeBytes } = await build(source, { sizeBytes: undefined });
   expect(await ask("stat twin")).toMatch(new RegExp(`Mode: +04711.*User: +${process.getuid()} .*Links: 2`, "s"));
-  // Not every /tmp can hold attributes.
+  // The attribute is expected only if it could be set, because not every /tmp supports extended attributes.
   expect((await ask("ea_list twin")).includes('user.note (4) = "kept"')).toBe(result === 0);
   expect(listing()).toBe(before);
   expect(sizeBytes).toBeGreaterThan(4096 * MiB);

@@ -31,7 +31,7 @@ async function socketPair() {
   return { caller, backend };
 }
 
-/** A backend that sends each request back, and gives credit back `step` bytes at a time at the least. */
+/** A backend that echoes each request. It returns flow-control credit only once it owes at least `step` bytes. */
 function echo(socket, credit, step) {
   const frames = new FrameConnection(socket, {
     onOpen: (number) => {

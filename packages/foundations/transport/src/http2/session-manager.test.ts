@@ -47,7 +47,7 @@ test("calls share one connection, and one after a GOAWAY gets a new one", async 
 
 test("paused streams do not starve the connection", async () => {
   const { open, ask } = await manage(echoServer());
-  // Together they hold more than the connection's window.
+  // Together, these unread streams hold more data than the connection's flow-control window.
   const floods = await Promise.all(Array.from({ length: 20 }, () => open("/flood")));
   await expect.poll(() => floods.every((stream) => stream.state.localWindowSize < 2 ** 21)).toBe(true);
   expect(await ask("still here")).toBe("still here");
@@ -70,7 +70,7 @@ test.each([
 });
 
 test("a connection that goes silent is given up", async () => {
-  // An empty SETTINGS frame, and then nothing.
+  // The server sends an empty SETTINGS frame, and then nothing.
   const server = createServer((socket) => socket.write(Buffer.from([0, 0, 0, 4, 0, 0, 0, 0, 0])));
   const { sessions, open } = await manage(server, { silenceMs: 1000 });
   const stream = await open("/hold");

@@ -12,7 +12,10 @@ import { enforceTimeouts, hasPendingWrite } from "./index.ts";
 
 const { NGHTTP2_CANCEL, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_NO_ERROR } = constants;
 const HALF_A_REQUEST = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n";
-/** For what a later release has mended. Its workaround can go once Node 20 is no longer supported. */
+/**
+ * Runs a test only on Node 20, for a fault that later releases have fixed. The workaround can go once Node 20 is no
+ * longer supported.
+ */
 const testOnNode20 = test.runIf(process.version.startsWith("v20."));
 const ignore = () => {};
 const closing = (emitter) => new Promise((resolve) => emitter.on("error", ignore).once("close", resolve));
@@ -35,7 +38,7 @@ async function socketPair(serverOptions = {}) {
   return { near, far, listener };
 }
 
-/** One open call, with the start of its request buffered at the server. */
+/** Opens one HTTP/2 call, and leaves the start of its request unread in the server's buffer. */
 async function http2Call() {
   const { near, far } = await socketPair();
   const server = createHttp2Server().on("stream", (stream) => stream.on("error", ignore));
@@ -48,7 +51,10 @@ async function http2Call() {
   return { client, request, stream };
 }
 
-/** A server that is sending more than the kernel holds, to a caller that gave it the credit and reads nothing. */
+/**
+ * Starts a server whose writes are blocked. Its caller has granted plenty of flow-control credit but reads nothing, so
+ * the kernel's socket buffer is full.
+ */
 async function blockedHttp2Server() {
   const { near, far } = await socketPair();
   const send = (type, flags, stream, payload) =>

@@ -54,7 +54,7 @@ describe.concurrent("exec on a backend that has only Info and Exec", () => {
   });
 });
 
-// The proxy has no sessions, so this test calls the agent itself.
+// The proxy has no sessions, so this test connects directly to the agent.
 test("a line of a session keeps its changes for the next line", async ({ expect, onTestFinished }) => {
   const vm = await connect(agent.target);
   onTestFinished(() => vm.close());

@@ -1,4 +1,4 @@
-// The verbs that work on an execution by its id.
+// Tests the verbs that work on an execution by its id.
 import { connect } from "@guestwire/client";
 import { runCli, runCliInShell, startAgent, startCli, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";

@@ -1,4 +1,4 @@
-// Names, waiting for a server, and sessions.
+// Tests the CLI's support for names, for waiting until a server is ready, and for sessions.
 import { runCli, startAgent, startCli, type TestAgent } from "@guestwire/testing";
 import { afterAll, beforeAll, describe, test } from "vitest";
 

@@ -19,7 +19,8 @@ afterAll(async () => {
 });
 
 /**
- * Opens a terminal at the host's prompt. `restored(code)` checks that the CLI exited with `code` and left it as it was.
+ * Opens a terminal at the host's prompt. `restored(code)` checks that the CLI exited with `code`, and left the
+ * terminal's settings as they were.
  */
 async function terminal({ expect, onTestFinished }) {
   const window = await openTmux({ GUESTWIRE_TARGET: agent.target });

@@ -15,7 +15,7 @@ const stored = (data) =>
     .join();
 
 test("after kill -9, again and again, the log is whole and the command ran once", async () => {
-  // With no history and a small window, the guest has only what was not acknowledged.
+  // The agent has no history and a small window, so it holds only the output that the gateway has not acknowledged.
   const { gateway, agent } = await ownGateway(
     ["--log-bytes", "64M"],
     ["--retain-bytes", "0", "--window-bytes", "65536"],
@@ -55,7 +55,7 @@ test("an ending is confirmed only once it is stored, so the guest keeps it while
                       BEGIN SELECT RAISE(FAIL, 'the disk is full'); END`);
   const id = await gateway.run({ argv: sh("echo out; exit 5") });
   await expect.poll(() => gateway.cli.stderr).toContain("store-failed");
-  // These would push a confirmed record out of the guest.
+  // The agent keeps only two finished records, so these commands would evict the first one if it had been confirmed.
   for (let count = 0; count < 4; count++) await runCli(["exec", "--target", agent.target, "true"]);
   await restartAfter("DROP TRIGGER full");
   expect(await gateway.log(id)).toMatchObject({ stdout: "out\n", exit: { status: "exited", exitCode: 5 } });

@@ -5,7 +5,9 @@ import { launchGateway, readEvents, sh, sharedGateway } from "../../fixtures/gat
 
 const t = sharedGateway();
 
-/** The stdout of a request on each route, and whether the route said that it had masked something. */
+/**
+ * Runs a request through each of the three routes. For each, it returns stdout and whether the route reported masking.
+ */
 async function onEveryRoute(request, guest = "box", gateway = t.gateway) {
   const { body } = await gateway.call("POST", `/v1/guests/${guest}/exec`, request);
   const streamed = await readEvents(await gateway.send("POST", `/v1/guests/${guest}/exec/stream`, request)).rest();

@@ -152,7 +152,7 @@ test("its token, key and env files, and its guest's token, may have been saved o
   );
   onTestFinished(gateway.stop);
   const id = await gateway.run({ argv: sh('echo "$A,$B." | base64') });
-  // The values of an env file are masked, so they are printed in another form.
+  // The gateway masks the values of an env file in the log, so the command prints them in base64.
   expect(atob((await gateway.log(id)).stdout)).toBe("a b,c.\n");
   await gateway.kill("SIGTERM");
   for (const name of ["token", "key"]) saved(name, readFileSync(join(data, name), "utf8"), data);

@@ -7,7 +7,7 @@ function serve(bounds) {
     .onError((error, c) => c.text(error.message))
     .post("/", boundBodies({ bodyBytes: 10_000, arrivingBytes: 15_000, bodyMs: 60_000, ...bounds }))
     .post("/", async (c) => c.text(`took ${(await c.req.text()).length}`));
-  /** Sends this many bytes, and leaves the body open. */
+  /** The returned function starts a request, sends `bytes` bytes of its body, and leaves the body open. */
   return (bytes, headers = {}) => {
     const { readable: body, writable } = new TransformStream();
     const writer = writable.getWriter();

@@ -16,7 +16,8 @@ const faults = ({ results }) =>
   results.filter(({ verdict }) => !["passed", "unsupported", "skipped"].includes(verdict));
 const passed = ({ results }) => results.filter(({ verdict }) => verdict === "passed").map(({ name }) => name);
 
-// The other groups of cases test the agent more than the path to it. The full tier runs them all through the gateway.
+// These groups of conformance cases depend on the path to the agent. The others mostly test the agent itself, so only
+// the full tier runs them through the gateway.
 const ON_THE_WIRE = [
   ...["wire", "errors", "access", "output", "backpressure", "input", "attach", "resume", "abandon"],
   ...["files", "tunnel", "stats"],

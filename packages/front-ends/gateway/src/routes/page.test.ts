@@ -13,7 +13,7 @@ const t = sharedGateway(["--allow-origin", siteUrl]);
 const tabs = sharedBrowser("desktop");
 afterAll(() => site.close());
 
-// page.full.test.ts runs these on a phone too, and has the cases of terminals.
+// page.full.test.ts also runs these cases on a phone's screen, and runs the cases for terminals.
 for (const cases of [executionCases, logCases]) cases(tabs, t);
 
 // This script is a string, because vitest would rewrite its `import`.

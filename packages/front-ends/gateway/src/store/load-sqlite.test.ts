@@ -1,4 +1,5 @@
-// The install itself takes minutes, so it is in tools/package/install.full.test.ts.
+// Tests the errors for a missing or wrong better-sqlite3. Really installing it takes minutes, so that is tested in
+// tools/package/install.full.test.ts.
 import { cpSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { builtFile } from "@guestwire/linux";

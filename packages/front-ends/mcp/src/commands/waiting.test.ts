@@ -31,7 +31,7 @@ const call = (tool, input, options) =>
 const untilThereIs = (name) => `until [ -e ${agent.dir}/${name} ]; do sleep 0.05; done`;
 const create = (name) => writeFileSync(join(agent.dir, name), "");
 
-/** Calls env_wait as a model would: again, until it has happened or the command has ended. */
+/** Calls env_wait repeatedly, as a model would, until the command is ready or has ended. */
 async function waitFor(input) {
   let all = { output: "", cursor: input.cursor };
   while (!all.ready && !all.done) {

@@ -5,8 +5,8 @@ import { dial, parseTarget } from "@guestwire/transport";
 import { TOKEN } from "../images.ts";
 
 /**
- * One call in JSON over HTTP/1.1, as curl would make it. Unlike a client it never pings, makes up no id, and remembers
- * nothing, so it cannot show the agent that it was restored. Resolves with the answer or the error that the agent sent.
+ * Makes one call in JSON over HTTP/1.1, as curl would, and resolves with the agent's answer or error. Unlike a client,
+ * it never pings, generates no id and remembers nothing. So the agent cannot learn from it that the guest was restored.
  */
 export async function bareCall(target: string, method: string, body: object = {}) {
   const connection = await dial(parseTarget(target));

@@ -20,7 +20,10 @@ export const DRIVERS = {
   Go: "/drivers/go",
 };
 
-/** Builds into `folder`, and gives the files for `bootVmHost`. The TypeScript driver needs dist/ at /guestwire/dist. */
+/**
+ * Builds the drivers in `folder`, and returns the files to pass to `bootVmHost`. The TypeScript driver also needs dist/
+ * at /guestwire/dist.
+ */
 export async function buildDrivers(folder: string): Promise<Record<string, string>> {
   await build({
     entryPoints: [join(CLIENTS, "typescript/driver/main.ts")],
@@ -42,7 +45,10 @@ export async function buildDrivers(folder: string): Promise<Record<string, strin
   };
 }
 
-/** The client's pinned packages, in the builds for the VM host's Python, which may not be this machine's. */
+/**
+ * Installs the Python client's pinned packages in the cache. They are the builds for the VM host's Python, whose
+ * version may differ from this machine's.
+ */
 async function pythonPackages(): Promise<string> {
   const requirements = join(CLIENTS, "python/requirements-dev.txt");
   return cached({
@@ -57,7 +63,9 @@ async function pythonPackages(): Promise<string> {
   });
 }
 
-/** Starts a driver for this test. The function that it gives makes one request, and resolves with the whole answer. */
+/**
+ * Starts a driver for the current test. The returned function sends it one request, and resolves with the whole answer.
+ */
 export async function startDriver(host: VM, line: string): Promise<(op: string, fields?: object) => Promise<object>> {
   const driver = await host.spawn({ command: "sh", args: ["-c", line] });
   onTestFinished(async () => void (await driver.cancel()));

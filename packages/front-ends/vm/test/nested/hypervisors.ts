@@ -1,4 +1,5 @@
-// The hypervisors that no package registry has, and the files that their guests boot from.
+// Sets up tests on Firecracker and Cloud Hypervisor, and prepares the files that their guests boot from. The tests do
+// not install these hypervisors: an environment variable gives the path of each.
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { runCliInShell } from "@guestwire/testing";
@@ -37,7 +38,7 @@ export interface GuestImage {
 
 export const BUSYBOX: GuestImage = { write: writeBusybox };
 
-/** A hypervisor, and a VM host in which it is installed. Each image's `kernel` and `rootfs.ext4` are in /images/NAME. */
+/** A hypervisor, and the VM host that has it. Each image's `kernel` and `rootfs.ext4` are in /images/NAME. */
 export interface Installation {
   hypervisor: Hypervisor;
   host: QemuVM;

@@ -13,7 +13,10 @@ import { bridgeSocket } from "./socket-bridge.ts";
 /** This limit only keeps a hung test from running for ever. */
 const WAIT_MS = 300_000;
 
-/** A guest of a hypervisor in the VM host, driven by the commands of docs/hypervisors.md. It ends with the test. */
+/**
+ * A guest that runs under a hypervisor inside the VM host. It is controlled with the commands of docs/hypervisors.md,
+ * and is killed when the test ends.
+ */
 export class InnerGuest {
   /** The hypervisor's process, as an execution of the VM host's agent. */
   #executionId?: string;
@@ -25,7 +28,7 @@ export class InnerGuest {
     readonly target: string,
   ) {}
 
-  /** Resolves once the agent answers. */
+  /** Boots a guest from `image`, and resolves once its agent answers. */
   static async boot(installation: Installation, image: string, memoryMib?: number): Promise<InnerGuest> {
     const { host } = installation;
     const parent = `/vms/${randomUUID()}`;
@@ -49,7 +52,7 @@ export class InnerGuest {
     return guest;
   }
 
-  /** A new client, which is closed with the test. `target` may name a relay that leads here. */
+  /** Connects a new client, which is closed when the test ends. `target` may name a relay that leads to this guest. */
   async connect(options: ConnectOptions = {}, target = this.target): Promise<VM> {
     const client = await connect(target, { token: TOKEN, waitMs: WAIT_MS, reconnectMs: WAIT_MS, ...options });
     this.#clients.push(client);
@@ -61,7 +64,7 @@ export class InnerGuest {
     await this.#run(this.#snapshotLines().join("\n"));
   }
 
-  /** Runs all of the recipe but its last line, and so leaves the guest paused. */
+  /** Takes a snapshot, and leaves the guest paused by skipping the recipe's last line. */
   async pauseAndSnapshot(): Promise<void> {
     await this.#run(this.#snapshotLines().slice(0, -1).join("\n"));
   }
@@ -83,7 +86,10 @@ export class InnerGuest {
     return clone;
   }
 
-  /** This recipe needs only the socket, so it runs on this machine, in the bridge's folder. */
+  /**
+   * Runs the recipe that tells the agent of a restore. It needs only the guest's socket, so it runs on this machine, in
+   * the folder of the bridged socket.
+   */
   async tellRestored(): Promise<void> {
     const cwd = dirname(this.target.replace("hvsock:", ""));
     const options = { cwd, env: { GUESTWIRE_TOKEN: TOKEN }, input: "" };

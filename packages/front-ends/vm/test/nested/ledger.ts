@@ -9,8 +9,8 @@ import type { InnerGuest } from "./inner-guest.ts";
 export const STAMP = "read stamp rest </proc/self/schedstat";
 
 /**
- * A command that writes its stamp to the console, to the file `name` and to stdout. The kernel prints a message of this
- * priority before the write returns.
+ * Returns a command that writes its stamp to the console, to the file `name` and to stdout. The message has priority 2,
+ * so the kernel prints it on the console before the write returns.
  */
 export function signing(name: string): { command: string; args: string[] } {
   const script = `${STAMP}; echo "<2>signed $0 $stamp." >/dev/kmsg; echo $stamp >>$0; echo $stamp`;

@@ -13,8 +13,9 @@ export function recipe(heading: string, subheading?: string): string[] {
 }
 
 /**
- * The only changes to a boot recipe. Under emulation the kernel's early check of its timer can fail, so it is left out.
- * A test that takes many snapshots asks for less memory than the page's 512 MiB.
+ * Adapts a boot recipe to nested virtualization. It turns off the kernel's early check of its timer, which can fail
+ * under emulation. It also sets the memory, because a test that takes many snapshots wants less than the page's 512
+ * MiB.
  */
 export function forNesting(commands: string, memoryMib = 512): string {
   return commands.replace("console=ttyS0", "$& no_timer_check").replace("512", String(memoryMib));

@@ -52,7 +52,10 @@ export class SnapshotCycle {
     this.#rollbackAhead = sequel === "roll back";
   }
 
-  /** Throws if a call was lost, doubled or given a false answer. Otherwise counts the calls by their ending. */
+  /**
+   * Runs the cycle, and throws if a call was lost, made twice or answered falsely. Returns how many calls succeeded and
+   * how many were interrupted.
+   */
   async run(): Promise<{ succeeded: number; interrupted: number }> {
     const { guest, vm } = this.rig;
     const dice = this.dice(0);
@@ -92,7 +95,10 @@ export class SnapshotCycle {
     return [this.#add(startCommand(vm, `command-${name}`)), this.#add(startFileChange(vm, `folder-${name}`))];
   }
 
-  /** Now and then the connection is cut under the calls, so that they are retried for an ordinary reason too. */
+  /**
+   * Makes calls until the cycle stops. It sometimes cuts the connection, so that calls are also retried for an ordinary
+   * reason.
+   */
   async #keepCalling(dice: Dice): Promise<void> {
     const { relay } = this.rig;
     while (!this.#stop.signal.aborted) {

@@ -29,7 +29,7 @@ export interface Job {
 }
 
 export interface Stream extends Job {
-  /** Resolves once it has output, so that the snapshot finds it running. */
+  /** Resolves once the program has printed something, so that a snapshot taken afterwards finds it running. */
   flowing: Promise<void>;
   received(): string;
 }
@@ -57,7 +57,7 @@ export function startChain(vm: VM): Stream {
   };
 }
 
-/** Feeds `tee` until `stop` fires. */
+/** Starts `tee`, and feeds it random text until `stop` is aborted. */
 export function startEcho(vm: VM, dice: Dice, stop: AbortSignal): Stream {
   let sent = "";
   const starting = vm.spawn({ command: "tee", args: ["echo"] });
@@ -133,7 +133,7 @@ function follow(starting: ReturnType<VM["spawn"]>): Pick<Stream, "done" | "flowi
   return { done, flowing: Promise.race([hasOutput, done]), received: () => received };
 }
 
-/** A diff of two long texts would fill the screen. */
+/** Compares two long texts without printing their diff, which would fill the screen. */
 function expectSame(got: string, wanted = ""): void {
   expect({ length: got.length, same: got === wanted }).toEqual({ length: wanted.length, same: true });
 }

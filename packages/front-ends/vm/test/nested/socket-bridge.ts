@@ -11,7 +11,10 @@ export interface SocketBridge {
   close(): Promise<void>;
 }
 
-/** A Unix socket on this machine that leads to one in the VM host. Clients can then run here, at full speed. */
+/**
+ * Listens on a Unix socket on this machine, and forwards its connections to a socket in the VM host. Clients can then
+ * run here, without emulation.
+ */
 export async function bridgeSocket(host: VM, pathInHost: string): Promise<SocketBridge> {
   const folder = await mkdtemp(join(tmpdir(), "guestwire-test-"));
   const path = join(folder, "v.sock");

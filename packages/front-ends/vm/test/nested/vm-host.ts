@@ -1,5 +1,5 @@
-// QEMU's emulator has AMD's virtualization, so an emulated guest can itself be a KVM host. This boots such a "VM host".
-// KVM and vsock are used only inside it, never on the machine that runs the tests.
+// Boots a "VM host": an emulated guest that can run KVM guests of its own, because QEMU emulates AMD's virtualization
+// extensions. KVM and vsock are used only inside it, never on the machine that runs the tests.
 import { existsSync } from "node:fs";
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -8,13 +8,13 @@ import { createVM, type QemuVM } from "../../src/index.ts";
 import { sh } from "../guest.ts";
 import { bundleInto, withRoot } from "../images.ts";
 
-/** Why no VM host can be booted here, if that is so. */
+/** The reason why no VM host can be booted on this machine, or undefined if one can. */
 export const NO_VM_HOST = process.arch === "x64" ? undefined : "the nested tests need an x64 machine";
 
 const PACKAGES = ["qemu-system-x86", "python3", "curl", "dash", "coreutils", "xz-utils", "libstdc++6"];
 /** In load order: each module comes after its dependencies. */
 const MODULES = ["irqbypass", "kvm", "kvm-amd", "vhost_iotlb", "vhost", "vhost_vsock"];
-/** The bundle's Node, which brings its own loader and libraries. */
+/** A script that runs the bundle's Node with the bundle's own loader and libraries. */
 const NODE = `#!/bin/sh
 exec /opt/guestwire/libexec/guestwire-agent --library-path /opt/guestwire/lib /opt/guestwire/libexec/node "$@"
 `;
@@ -40,7 +40,7 @@ export async function bootVmHost(files: Record<string, string>): Promise<QemuVM>
   }
 }
 
-/** Debian's programs, and BusyBox's for the rest. */
+/** Writes the VM host's root folder from Debian's packages, and adds BusyBox for the programs that they lack. */
 async function writeSystem(root: string): Promise<void> {
   await runOnHost(["cp", "-a", "--reflink=auto", await unpackPackages(PACKAGES, { dependencies: true }), root]);
   const isMissing = (path: string): boolean => !existsSync(join(root, path)) && !existsSync(join(root, "usr", path));

@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/tables"
 	"guestwire.example/guestwire/internal/transport"
 )
 
@@ -22,39 +23,6 @@ const (
 	maxErrorBytes   = 1 << 20
 	maxMessageRunes = 8192
 )
-
-// For errors with no detail, which come from a proxy or from the backend's RPC library.
-var codeOfRPCStatus = map[connect.Code]Code{
-	connect.CodeInvalidArgument:    ErrInvalidArgument,
-	connect.CodeFailedPrecondition: ErrInvalidState,
-	connect.CodeResourceExhausted:  ErrQuotaExceeded,
-	connect.CodeNotFound:           ErrNotFound,
-	connect.CodeAlreadyExists:      ErrAlreadyExists,
-	connect.CodePermissionDenied:   ErrPermissionDenied,
-	connect.CodeUnauthenticated:    ErrUnauthenticated,
-	connect.CodeUnimplemented:      ErrUnsupported,
-	connect.CodeUnavailable:        ErrUnavailable,
-	// Without a detail, these three say only that the call was given up. As ErrAborted or ErrTimedOut they would seem
-	// to say that the execution was stopped.
-	connect.CodeCanceled:         ErrUnavailable,
-	connect.CodeAborted:          ErrUnavailable,
-	connect.CodeDeadlineExceeded: ErrUnavailable,
-}
-
-// For an error with a detail whose code is newer than this client. The backend itself sent that, so it is about the
-// execution. Rule 1.10 gives this table.
-var newerCodeOfRPCStatus = map[connect.Code]Code{
-	connect.CodeCanceled:         ErrInternal,
-	connect.CodeAborted:          ErrAborted,
-	connect.CodeDeadlineExceeded: ErrTimedOut,
-	connect.CodeDataLoss:         ErrInterrupted,
-}
-
-var codeOfHTTPStatus = map[int]Code{
-	401: ErrUnauthenticated, 403: ErrPermissionDenied, 413: ErrQuotaExceeded,
-	404: ErrUnsupported, 501: ErrUnsupported, 505: ErrUnsupported,
-	408: ErrUnavailable, 429: ErrUnavailable, 502: ErrUnavailable, 503: ErrUnavailable, 504: ErrUnavailable,
-}
 
 // An attempt is one try at a call. It is passed in its context through the generated client to the wire beneath. There
 // it records what Connect's errors do not tell: whether the request left, and whether it was the connection or the
@@ -166,7 +134,7 @@ func (a *attempt) classify(err error) *Error {
 		return own
 	}
 	if status := int(a.status.Load()); status != 0 && status != http.StatusOK {
-		code := cmp.Or(codeOfHTTPStatus[status], ErrProtocol)
+		code := cmp.Or(Code(tables.CodeOfHTTPStatus[status]), ErrProtocol)
 		return newError(code, "the answer was HTTP %d, and not an agent's: check the target and any proxy", status)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -191,9 +159,10 @@ func errorOfAnswer(answer *connect.Error) *Error {
 
 // errorOfStatus is the error with which the backend has ended a call. The detail may be nil.
 func errorOfStatus(status connect.Code, message string, detail *pb.ErrorDetail) *Error {
-	fallback := cmp.Or(codeOfRPCStatus[status], ErrInternal)
+	codes := tables.CodeOfRPCStatus
 	if detail != nil {
-		fallback = cmp.Or(newerCodeOfRPCStatus[status], fallback)
+		codes = tables.NewerCodeOfRPCStatus
 	}
+	fallback := cmp.Or(Code(codes[status]), ErrInternal)
 	return errorOfDetail(detail, fmt.Sprintf("%.*s", maxMessageRunes, cmp.Or(message, status.String())), fallback)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"guestwire.example/guestwire/internal/tables"
 )
 
 // A Signal is a Linux signal's number, from 1 to 64, whatever the host's own numbers are.
@@ -43,17 +45,14 @@ const (
 	SIGPWR
 	SIGSYS
 
-	maxSignal Signal = 64
+	maxSignal Signal = tables.MaxSignal
 )
-
-var signalNames = strings.Fields(`HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT
-	CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS`)
 
 // ParseSignal parses a signal's name, such as "SIGINT" or "INT" in upper or lower case, or its number.
 func ParseSignal(text string) (Signal, error) {
 	number, err := strconv.Atoi(text)
 	if err != nil {
-		number = 1 + slices.Index(signalNames, strings.TrimPrefix(strings.ToUpper(text), "SIG"))
+		number = 1 + slices.Index(tables.SignalNames, "SIG"+strings.TrimPrefix(strings.ToUpper(text), "SIG"))
 	}
 	if signal := Signal(number); signal.valid() {
 		return signal, nil
@@ -66,7 +65,7 @@ func (s Signal) Name() string {
 	if s < SIGHUP || s > SIGSYS {
 		return ""
 	}
-	return "SIG" + signalNames[s-1]
+	return tables.SignalNames[s-1]
 }
 
 func (s Signal) String() string {

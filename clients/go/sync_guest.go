@@ -11,15 +11,13 @@ import (
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 	"guestwire.example/guestwire/internal/hostfs"
+	"guestwire.example/guestwire/internal/tables"
 	"guestwire.example/guestwire/internal/tree"
 	"guestwire.example/guestwire/internal/treesync"
 )
 
-const (
-	maxPathsInCall = 1024
-	// Each byte of ignore rules takes up to this much memory once it is parsed.
-	parsedRuleBytes = 64
-)
+// Each byte of ignore rules takes up to this much memory once it is parsed.
+const parsedRuleBytes = 64
 
 // A guestSystem is the guest's side of one pass of a sync. The guest is untrusted, so every answer is checked.
 type guestSystem struct {
@@ -89,7 +87,7 @@ func (g *guestSystem) extend(listing *treesync.Listing, folder string, part *pb.
 		listing.Rules, listing.IsRepository = part.Rules, part.IsRepository
 	}
 	// Count the memory before decoding, since each decoded entry repeats the folder's path, which may be long.
-	count := len(part.Statuses) / treesync.StatusBytes
+	count := len(part.Statuses) / tables.ScannedStatusBytes
 	bytes := count*(entryBytes+len(folder)) + proto.Size(part) + parsedRuleBytes*len(part.Rules)
 	if err := g.held.addBytes(bytes, "sync the tree in parts, or exclude some of it"); err != nil {
 		return err
@@ -143,7 +141,7 @@ func (g *guestSystem) Checksums(ctx context.Context, top treesync.Top, files []s
 // firstPaths returns as many of the paths as fit into one call.
 func (g *guestSystem) firstPaths(paths []string) (first [][]byte) {
 	room := g.files.channel.contentLimit(maxBatchBytes, 4)
-	for _, path := range paths[:min(len(paths), maxPathsInCall)] {
+	for _, path := range paths[:min(len(paths), tables.MaxSyncPaths)] {
 		first = append(first, []byte(path))
 		if room -= int64(len(path)); room <= 0 {
 			break

@@ -13,9 +13,8 @@ import (
 	"syscall"
 
 	"guestwire.example/guestwire/internal/hostfs"
+	"guestwire.example/guestwire/internal/tables"
 )
-
-const maxRulesBytes = 256 << 10
 
 // rulesIn returns what [Listing.Rules] holds.
 func rulesIn(folder string, isRepository bool) (lines []byte, err error) {
@@ -91,8 +90,8 @@ func readRegular(path string, stat func(string) (fs.FileInfo, error)) ([]byte, e
 		return nil, unlessMissing(err)
 	}
 	defer source.Close()
-	content, err := io.ReadAll(io.LimitReader(source, maxRulesBytes+1))
-	if len(content) > maxRulesBytes {
+	content, err := io.ReadAll(io.LimitReader(source, tables.MaxRulesBytes+1))
+	if len(content) > tables.MaxRulesBytes {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: syscall.EFBIG}
 	}
 	return bytes.TrimPrefix(content, []byte("\ufeff")), err

@@ -10,19 +10,15 @@ import (
 	"time"
 
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
+	"guestwire.example/guestwire/internal/tables"
 	"guestwire.example/guestwire/internal/tree"
 )
 
-// The layout of a ScannedDirectory, as sync.proto specifies it.
-const (
-	StatusBytes  = 24
-	MaxPathBytes = 4096
+// MaxPathBytes is the longest path or link target that is accepted from the guest.
+const MaxPathBytes = 4096
 
-	sparseFlag  = 1
-	stampedFlag = 2
-	sharedFlag  = 4
-	typeBits    = 0o170000
-)
+// typeBits are the bits of st_mode that hold the file's type.
+const typeBits = 0o170000
 
 var modeOfType = map[uint16]fs.FileMode{0o100000: 0, 0o040000: fs.ModeDir, 0o120000: fs.ModeSymlink}
 
@@ -35,16 +31,17 @@ func IsName(name string) bool {
 // describes the fault if the guest has broken the format.
 func DecodeScan(folder, previous string, part *pb.ScannedDirectory) ([]tree.Entry, error) {
 	names, statuses, targets := string(part.Names), part.Statuses, part.LinkTargets
-	entries := make([]tree.Entry, 0, len(statuses)/StatusBytes)
-	for ; len(statuses) >= StatusBytes; statuses = statuses[StatusBytes:] {
+	entries := make([]tree.Entry, 0, len(statuses)/tables.ScannedStatusBytes)
+	for ; len(statuses) >= tables.ScannedStatusBytes; statuses = statuses[tables.ScannedStatusBytes:] {
 		name, rest, ended := strings.Cut(names, "\x00")
 		if !ended || !IsName(name) || name <= previous || len(folder)+1+len(name) > MaxPathBytes {
 			return nil, fmt.Errorf("it listed an entry named %.200q after %.200q", name, previous)
 		}
 		names, previous = rest, name
 		order := binary.LittleEndian
-		size, seconds, nanos := order.Uint64(statuses), order.Uint64(statuses[8:]), order.Uint32(statuses[16:])
-		mode, flags := order.Uint16(statuses[20:]), order.Uint16(statuses[22:])
+		size := order.Uint64(statuses[tables.ScannedSizeAt:])
+		seconds, nanos := order.Uint64(statuses[tables.ScannedSecondsAt:]), order.Uint32(statuses[tables.ScannedNanosAt:])
+		mode, flags := order.Uint16(statuses[tables.ScannedModeAt:]), order.Uint16(statuses[tables.ScannedFlagsAt:])
 		if size > math.MaxInt64 || nanos >= 1e9 {
 			return nil, fmt.Errorf("it gave %.200q a size or time out of range", name)
 		}
@@ -54,7 +51,7 @@ func DecodeScan(folder, previous string, part *pb.ScannedDirectory) ([]tree.Entr
 		}
 		entry := tree.Entry{
 			Path: folder + "/" + name, Mode: kind | tree.ModeOfBits(uint32(mode)), ModTime: time.Unix(int64(seconds), int64(nanos)),
-			Sparse: flags&sparseFlag != 0, Stamped: flags&stampedFlag != 0, Shared: flags&sharedFlag != 0,
+			Sparse: flags&tables.ScannedSparse != 0, Stamped: flags&tables.ScannedStamped != 0, Shared: flags&tables.ScannedShared != 0,
 		}
 		switch kind {
 		case 0:

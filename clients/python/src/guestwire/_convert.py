@@ -20,13 +20,9 @@ from ._records import (
     TerminalSize,
     Usage,
 )
+from ._tables import MAX_SIGNAL, SIGNAL_NAMES
 from .v1 import errors_pb2, execution_pb2, system_pb2
 
-# Linux's signals in order, from 1. The host's `signal` module will not do, since the host may not be Linux.
-_SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU
-URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
-_SIGNAL_NAMES = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), 1)}
-_MAX_SIGNAL = 64
 _QUOTE_OR_FIELD = re.compile(r'"(?:[^"\\]|\\.)*"?|\b[a-z]+(?:_[a-z]+)+\b')
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
@@ -103,8 +99,8 @@ def to_exit(message: execution_pb2.Exit) -> Exit | None:
     if message.HasField("code") and message.code <= 255:
         return Exit(message.code)
     number = message.signal.number
-    if 1 <= number <= _MAX_SIGNAL:
-        return Exit(None, number, _SIGNAL_NAMES.get(number), message.signal.core_dumped)
+    if 1 <= number <= MAX_SIGNAL:
+        return Exit(None, number, SIGNAL_NAMES.get(number), message.signal.core_dumped)
     raise broken("an exit is neither a code from 0 to 255 nor a signal from 1 to 64")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._records import ErrorCode, ErrorDetail
+from ._tables import CODE_BY_ERRNO
 
 GONE: tuple[ErrorCode, ...] = ("NOT_FOUND", "EXPIRED", "INTERRUPTED")
 # The built-in exception that an error also inherits from, if it has no errno to choose one by.
@@ -26,12 +27,6 @@ _KEYWORDS = {
     **{f"{name}_ms": name for name in ("kill_grace", "abandon_after")},
     "globs": "glob",
     "excludes": "exclude",
-}
-_CODE_BY_ERRNO: dict[int | None, ErrorCode] = {
-    errno.ENOENT: "NOT_FOUND",
-    errno.EEXIST: "ALREADY_EXISTS",
-    errno.EACCES: "PERMISSION_DENIED",
-    errno.EPERM: "PERMISSION_DENIED",
 }
 _joined_classes: dict[type[OSError], type[VMError]] = {}
 
@@ -128,7 +123,7 @@ def from_host(cause: OSError) -> VMError:
     """Converts a failed system call on the host to the VMError that the guest would give."""
     path = cause.filename2 or cause.filename
     facts = {"errno": errno.errorcode.get(cause.errno or 0), "path": path if isinstance(path, str) else None}
-    error = failure(_CODE_BY_ERRNO.get(cause.errno, "IO_FAILED"), f"on the host: {cause}", **facts)
+    error = failure(CODE_BY_ERRNO.get(facts["errno"], "IO_FAILED"), f"on the host: {cause}", **facts)
     error.__cause__ = cause
     return error
 

@@ -4,10 +4,10 @@ import asyncio
 import bisect
 import itertools
 import stat
-import struct
 
 from ..._errors import VMError, broken
 from ..._requests import to_bytes
+from ..._tables import MAX_SYNC_PATHS, SCANNED_SHARED, SCANNED_SPARSE, SCANNED_STAMPED, SCANNED_STATUS
 from ..._wire.calls import Rpc
 from ...v1 import files_pb2
 from ...v1 import sync_pb2 as pb
@@ -15,13 +15,9 @@ from ..batches import Batches, error_of
 from ..entry import BILLION, KINDS, Entry, child_path, guest_entry, is_proper_target
 from .side import Listing
 
-_PATHS_PER_CALL = 1024
 _PATH_BYTES_PER_CALL = 256 << 10
 _ANSWER_BYTES = 8 << 20
 _CHECKSUM_SECONDS = 600
-# The packed status of an entry, as ScannedDirectory in sync.proto specifies it.
-_STATUS = struct.Struct("<QqIHH")
-_SPARSE, _STAMPED, _SHARED = 1, 2, 4
 # The memory that one pass may spend on the guest's tree, since a hostile guest can invent entries without end.
 _MAX_HELD_BYTES = 1 << 30
 _ENTRY_BYTES = 400
@@ -118,7 +114,7 @@ class GuestSide:
                 listing.rules, listing.is_repository = scanned.rules, scanned.is_repository
                 listing.parents = [] if folder else [(each.rules, each.child) for each in answer.parents]
                 self._charge(_RULE_BYTES * (len(listing.rules) + sum(len(text) for text, _ in listing.parents)))
-                if len(listing.parents) > _PATHS_PER_CALL:
+                if len(listing.parents) > MAX_SYNC_PATHS:
                     raise broken(f"it gave a folder {len(listing.parents)} parents")
             self._read_entries(folder, scanned, after, listing)
             listings.append(listing)
@@ -126,19 +122,20 @@ class GuestSide:
 
     def _read_entries(self, folder: str, scanned: pb.ScannedDirectory, after: bytes, listing: Listing) -> None:
         *names, rest = scanned.names.split(b"\0")
-        if rest or len(scanned.statuses) != _STATUS.size * len(names):
+        if rest or len(scanned.statuses) != SCANNED_STATUS.size * len(names):
             raise broken("the names and the statuses in its scan do not fit together")
         self._charge(len(names) * (_ENTRY_BYTES + len(folder)) + scanned.ByteSize())
         targets = iter(scanned.link_targets)
-        for name, (size, seconds, nanos, mode, flags) in zip(names, _STATUS.iter_unpack(scanned.statuses), strict=True):
+        statuses = SCANNED_STATUS.iter_unpack(scanned.statuses)
+        for name, (size, seconds, nanos, mode, flags) in zip(names, statuses, strict=True):
             path = child_path(folder, name.decode(errors="surrogateescape"))
             if name <= after or nanos >= BILLION:
                 raise broken(f"it listed {path[:200]!r} twice, out of order, or with no proper time")
             after, kind = name, KINDS.get(stat.S_IFMT(mode), "other")
             entry = listing.entries[path] = Entry(path, kind, 0, stat.S_IMODE(mode), seconds * BILLION + nanos)
             if kind == "file":
-                entry.size, entry.sparse, entry.stamped = size, bool(flags & _SPARSE), bool(flags & _STAMPED)
-                entry.shared = bool(flags & _SHARED)
+                entry.size, entry.sparse = size, bool(flags & SCANNED_SPARSE)
+                entry.stamped, entry.shared = bool(flags & SCANNED_STAMPED), bool(flags & SCANNED_SHARED)
             elif kind == "symlink":
                 entry.target = next(targets, b"").decode(errors="surrogateescape")
                 if not is_proper_target(entry.target):
@@ -152,7 +149,7 @@ class GuestSide:
 
 def _fitting(paths: list[str], start: int) -> list[str]:
     """Returns as many of the paths from `start` onwards as fit into one call."""
-    most = paths[start : start + _PATHS_PER_CALL]
+    most = paths[start : start + MAX_SYNC_PATHS]
     return most[: bisect.bisect(list(itertools.accumulate(map(len, _encoded(most)))), _PATH_BYTES_PER_CALL) or 1]
 
 

@@ -5,7 +5,7 @@ import errno
 import os
 import stat
 
-_MAX_RULES_BYTES = 256 << 10
+from ..._tables import MAX_RULES_BYTES
 
 
 def read_rules(folder: str, *, is_repository: bool) -> bytes:
@@ -48,11 +48,11 @@ def _read(path: str, *, follow: bool = True) -> bytes:
         if not stat.S_ISREG(os.stat(path, follow_symlinks=follow).st_mode):
             return b""
         with open(path, "rb") as file:
-            text = file.read(_MAX_RULES_BYTES + 1)
+            text = file.read(MAX_RULES_BYTES + 1)
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             raise
         return b""
-    if len(text) > _MAX_RULES_BYTES:
-        raise OSError(errno.EFBIG, f"Its rules are over {_MAX_RULES_BYTES} bytes", path)
+    if len(text) > MAX_RULES_BYTES:
+        raise OSError(errno.EFBIG, f"Its rules are over {MAX_RULES_BYTES} bytes", path)
     return text.removeprefix(codecs.BOM_UTF8)

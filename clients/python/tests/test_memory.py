@@ -79,6 +79,7 @@ def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
             "Call",
             "Stream",
             "RemoteExecution",
+            "EventStream",
             "PendingConfirmation",
             "Start",
             "LinkError",

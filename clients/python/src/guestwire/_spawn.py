@@ -34,7 +34,12 @@ class Spawner:
         async def send(start: Start) -> RemoteExecution:
             context = HandleContext(channel, start.id, start.instance_id, request.owner_key)
             remote = RemoteExecution(
-                context, self.registry, cursor=0, manual_ack=options.get("manual_ack", False), start=start
+                context,
+                self.registry,
+                cursor=0,
+                resumes=False,
+                manual_ack=options.get("manual_ack", False),
+                start=start,
             )
             made.append(remote)
             if detached:
@@ -60,9 +65,10 @@ class Spawner:
             pb.StreamRequest, id=check_id(id), cursor=options.get("cursor"), instance_id=options.get("instance_id")
         )
         context = HandleContext(self._channel, id, asked.instance_id, "" if read_only else _owner_key(options))
-        manual_ack = options.get("manual_ack", False)
-        remote = RemoteExecution(context, self.registry, cursor=asked.cursor, manual_ack=manual_ack, start=None)
-        remote.resumes = options.get("resumes", False)
+        manual_ack, resumes = options.get("manual_ack", False), options.get("resumes", False)
+        remote = RemoteExecution(
+            context, self.registry, cursor=asked.cursor, resumes=resumes, manual_ack=manual_ack, start=None
+        )
         if read_only:
             request = pb.GetRequest(id=id, instance_id=context.instance_id)
             remote.use_record((await self._channel.call(Rpc.get, request)).record)

@@ -1,8 +1,8 @@
 """The client's side of one streamed execution.
 
-It holds what must outlive any one connection: the cursor of the output that has arrived, the unread output, the input
-that the backend has not accepted, and the newest record. A handle is a thin layer over this class. docs/traces.md
-describes the algorithm.
+It holds what must outlive any one connection: the unread output, the input that the backend has not accepted, and the
+newest record. An `EventStream` reads the backend's events and hands them to this class, and a handle is a thin layer
+over it. docs/traces.md describes the algorithm.
 
 An owner keeps a stream open from the start to the end, and always reads it. To slow the program down, the owner holds
 back its acknowledgements, so that the backend's window fills. An observer acknowledges nothing. Its stream is opened
@@ -12,39 +12,31 @@ read, the ending is fetched with Wait.
 
 import asyncio
 import contextlib
-import time
 from typing import Literal
 
-from .._convert import error_of_no_exit, to_exit, to_output, to_record
-from .._errors import LinkError, OverdueError, VMError, broken, failure, invalid, with_facts
+from .._convert import error_of_no_exit, to_exit, to_record
+from .._errors import VMError, broken, failure, invalid, with_facts
 from .._executions import Executions
 from .._records import Exit, Output, Record
 from .._starts import Start
 from .._tasks import Notifier, background
 from .._wire.calls import Rpc
-from .._wire.codec import build
 from .._wire.recovery import log
 from .._wire.retries import Retries
 from .._wire.stream import Stream
 from ..v1 import execution_pb2
 from ..v1 import process_pb2 as pb
 from .acks import Acks
+from .event_stream import EventStream
 from .handle_context import HandleContext
 from .input import Input
 from .output import FULL_BYTES, Buffers, StreamName
 from .pending_confirmation import PendingConfirmation
-from .received_tail import ReceivedTail
 from .registry import Registry
 
 # An owner may hold this much on top of the backend's window: a full buffer for each of the two streams, and the output
 # that the program's pipes still held when it exited.
 _OWNER_SLACK_BYTES = 4 * FULL_BYTES
-# The backend ends an owner's stream with ABORTED when a newer stream has the same key. The newer one may be this
-# client's own redial that arrived late, so the client opens its stream again. But it may also belong to another
-# process, and then the two would replace each other for ever. So the client gives way after a few replacements in quick
-# succession.
-_MAX_REPLACEMENTS = 3
-_REPLACEMENT_MEMORY_SECONDS = 5
 
 
 class RemoteExecution:
@@ -52,20 +44,23 @@ class RemoteExecution:
     """The newest record. It is set before any handle is made."""
 
     def __init__(
-        self, context: HandleContext, registry: Registry, *, cursor: int, manual_ack: bool, start: Start | None
+        self,
+        context: HandleContext,
+        registry: Registry,
+        *,
+        cursor: int,
+        resumes: bool,
+        manual_ack: bool,
+        start: Start | None,
     ) -> None:
         self.context = context
         self.input = Input(context)
         self.output = Buffers(self._update_flow_control)
         self.exit: Exit | None = None
-        self.resumes = False
-        """The cursor is the end of output that was received, and not just a place to skip to."""
         self._registry = registry
         self._start = start
         self._manual_ack = manual_ack
-        self._received = cursor
-        """The cursor after the last output that has arrived. A new stream begins here."""
-        self._tail = ReceivedTail()
+        self._events = EventStream(context, self.input, self, cursor=cursor, resumes=resumes)
         self._confirmation = PendingConfirmation(
             context, registry.unconfirmed, started_here=start is not None, needs_result=manual_ack
         )
@@ -77,8 +72,6 @@ class RemoteExecution:
         """The task that keeps a stream open across lost connections."""
         self._polling: asyncio.Task[None] | None = None
         """The task that fetches the ending with Wait, while no stream is being read."""
-        self._answered: Stream[execution_pb2.Event] | None = None
-        """The last stream whose first record has arrived."""
         self._known = self._paused = False
         self._error: VMError | None = None
         self._changes = Notifier()
@@ -87,6 +80,10 @@ class RemoteExecution:
     def started_and_owned(self) -> bool:
         """This handle started the execution and still owns it."""
         return bool(self.context.owner_key and self._start)
+
+    @property
+    def has_record(self) -> bool:
+        return self._known
 
     @property
     def calls(self) -> Executions:
@@ -148,7 +145,7 @@ class RemoteExecution:
             await self._changes.wait()
 
     def acknowledge(self, cursor: int) -> None:
-        last = max(self._received, self.output.screen_cursor)
+        last = max(self._events.received, self.output.screen_cursor)
         if not isinstance(cursor, int) or not 0 <= cursor <= last:
             raise invalid("cursor", f"is {cursor!r}: give an event's cursor, from 0 to {last}")
         self._acks.advance(cursor)
@@ -218,6 +215,70 @@ class RemoteExecution:
         if self.input not in self._registry.inputs:
             self.input.fail(error)
 
+    # The next methods are the `EventSink`, which the event stream calls.
+
+    def on_first_record(
+        self, message: execution_pb2.Execution, input_before: int, attach: Stream[execution_pb2.Event] | None
+    ) -> None:
+        """Takes the record with which a stream begins, and sends again the input and acknowledgements that it lacks.
+
+        `input_before` is how much input the backend was known to have when the stream was opened. `attach` is the
+        stream, if it can also carry input and acknowledgements.
+        """
+        record = self._check_record(message)
+        given = record.input
+        if record.active and given and not given.closed and given.offset + given.ended < input_before:
+            problem = f"the guest has forgotten input that {record.id} was given; was it restored from a snapshot?"
+            raise failure("INTERRUPTED", problem, execution_id=record.id, started="yes")
+        if self.context.owner_key:
+            self.context.owner_epoch = self.context.owner_epoch or record.owner_epoch
+            self._confirmation.open()
+        self.context.route = "unary" if attach is None else attach
+        self.input.restart(message)
+        self._acks.resend(record.acknowledged)
+        self.update_record(record)
+        self._update_flow_control()
+
+    def on_output(self, output: Output) -> None:
+        if output.stream == "stderr" and self.record.terminal:
+            # Output of a stream that only a newer backend knows arrives as stderr. A terminal has no stderr, so its
+            # reader gets a gap.
+            output = Output("gap", b"", output.cursor, len(output.data))
+        self.output.push(output)
+        self._update_flow_control()
+
+    async def wait_for_room(self) -> None:
+        while self.output.held_bytes > self._max_held_bytes:
+            if not self._paused:
+                self._paused = True
+                self._changes.notify()
+            await self._changes.wait()
+        self._paused = False
+
+    def on_exit(self, message: execution_pb2.Exit) -> None:
+        self.exit = to_exit(message) or self.exit
+        self._changes.notify()
+
+    def on_end(self, message: execution_pb2.Execution) -> None:
+        record = self._check_record(message)
+        if record.active:
+            raise broken(f"its stream ended while the status was {record.status}")
+        if record.output_bytes > self._events.received:
+            raise broken(f"its stream ended at cursor {self._events.received} of {record.output_bytes}")
+        self._streaming_ended()
+        if message.HasField("input"):
+            message.input.closed = True
+            self.input.update(message.input)
+        self.input.closed_by_program()
+        if not self._manual_ack:
+            self._acks.cursor = self._events.received
+        self._acks.finish(record.acknowledged, self._events.received)
+        self.output.end(error_of_no_exit(record) if record.status == "interrupted" else None)
+        self.update_record(record)
+
+    def on_stream_lost(self) -> None:
+        self._stream_closed("redialling")
+
     def _start_streaming(self, start: pb.SpawnRequest | None = None, takeover: bool = False) -> None:
         self._streaming = background(self._stream_events(start, takeover))
         self._streaming.add_done_callback(self._streaming_done)
@@ -231,119 +292,11 @@ class RemoteExecution:
             self.close(error)
 
     async def _stream_events(self, start: pb.SpawnRequest | None, takeover: bool) -> None:
-        """Keeps a stream of events open across lost connections."""
-        channel = self.context.channel
-        retries = self._start.retries if start is not None and self._start else Retries(channel)
-        replacements = 0
+        retries = self._start.retries if start is not None and self._start else Retries(self.context.channel)
         try:
-            while True:
-                duplex = bool(self.context.owner_key) and channel.duplex and channel.has("attach")
-                request = self._request(start, takeover and not retries.in_doubt)
-                begun_at, attempt = time.monotonic(), retries.begin(channel.limit("heartbeat_ms") / 1000)
-                if duplex:
-                    stream = channel.calls.duplex(attempt, Rpc.attach, pb.AttachRequest(open=request))
-                else:
-                    stream = channel.calls.stream(attempt, Rpc.stream, request)
-                try:
-                    with stream:
-                        return await self._read(stream, duplex, retries)
-                except VMError as error:
-                    answered = stream is self._answered
-                    self._stream_closed("redialling")
-                    replaced = stream.over and error.code == "ABORTED" and error.detail.started != "no"
-                    if not replaced or time.monotonic() - begun_at > _REPLACEMENT_MEMORY_SECONDS:
-                        replacements = 0
-                    if replaced and (replacements := replacements + 1) <= _MAX_REPLACEMENTS:
-                        continue
-                    if duplex and not answered and _refuses_attach(error):
-                        channel.duplex = False
-                        if not isinstance(error, OverdueError):
-                            continue
-                    await retries.after(error)
+            await self._events.run(start, takeover, retries)
         except VMError as error:
             await self._failed(error)
-
-    def _request(self, start: pb.SpawnRequest | None, takeover: bool) -> pb.StreamRequest:
-        position = {"cursor": self._received, "ack_mode": pb.ACK_MODE_MANUAL if self.context.owner_key else None}
-        if start is not None and not self._known:
-            return build(pb.StreamRequest, start=start, **position)
-        received = {"resumes": self.resumes, "received_tail": self._tail.summary()}
-        return build(pb.StreamRequest, takeover=takeover, **self.context.caller, **position, **received)
-
-    async def _read(self, stream: Stream[execution_pb2.Event], duplex: bool, retries: Retries) -> None:
-        input_before = self.input.position
-        while (event := await stream.receive()) is not None:
-            kind = event.WhichOneof("kind")
-            if kind is None or kind == "heartbeat":
-                continue
-            if (stream is self._answered) == (kind == "record"):
-                raise broken("its stream must have one record, at the beginning")
-            if kind == "output" or kind == "gap":
-                output = to_output(event.output if kind == "output" else event.gap, self._received)
-                self._tail.add(output)
-                if output.stream == "stderr" and self.record.terminal:
-                    # Output of a stream that only a newer backend knows arrives as stderr. A terminal has no stderr, so
-                    # its reader gets a gap.
-                    output = Output("gap", b"", output.cursor, len(output.data))
-                self._received, self.resumes = output.cursor, True
-                retries.progress()
-                self.output.push(output)
-                self._update_flow_control()
-                await self._await_room()
-            elif kind == "record":
-                retries.in_doubt, retries.limit = True, self.context.channel.reconnect
-                retries.before_repeat = None
-                self._on_first_record(event.record, input_before, stream, duplex)
-            elif kind == "exit":
-                self.exit = to_exit(event.exit.exit) or self.exit
-                self._changes.notify()
-            elif kind == "input":
-                self.input.update(event.input)
-            else:
-                stream.over = True
-                return self._on_end(event.end)
-            if self.input.position > input_before:
-                retries.progress()
-        raise LinkError("the stream ended before the execution did")
-
-    def _on_first_record(
-        self, message: execution_pb2.Execution, input_before: int, stream: Stream[execution_pb2.Event], duplex: bool
-    ) -> None:
-        """Takes the record with which a stream begins, and sends again the input and acknowledgements that it lacks.
-
-        `input_before` is how much input the backend was known to have when the stream was opened.
-        """
-        record = self._check_record(message)
-        given = record.input
-        if record.active and given and not given.closed and given.offset + given.ended < input_before:
-            problem = f"the guest has forgotten input that {record.id} was given; was it restored from a snapshot?"
-            raise failure("INTERRUPTED", problem, execution_id=record.id, started="yes")
-        if self.context.owner_key:
-            self.context.owner_epoch = self.context.owner_epoch or record.owner_epoch
-            self._confirmation.open()
-        self._answered = stream
-        self.context.route = stream if duplex else "unary"
-        self.input.restart(message)
-        self._acks.resend(record.acknowledged)
-        self.update_record(record)
-        self._update_flow_control()
-
-    def _on_end(self, message: execution_pb2.Execution) -> None:
-        record = self._check_record(message)
-        if record.active:
-            raise broken(f"its stream ended while the status was {record.status}")
-        if record.output_bytes > self._received:
-            raise broken(f"its stream ended at cursor {self._received} of {record.output_bytes}")
-        self._streaming_ended()
-        if message.HasField("input"):
-            message.input.closed = True
-            self.input.update(message.input)
-        self.input.closed_by_program()
-        if not self._manual_ack:
-            self._acks.cursor = self._received
-        self._acks.finish(record.acknowledged, self._received)
-        self.output.end(error_of_no_exit(record) if record.status == "interrupted" else None)
-        self.update_record(record)
 
     async def _failed(self, error: VMError) -> None:
         if self._known:
@@ -382,17 +335,9 @@ class RemoteExecution:
             if self.output.unwanted and self._streaming and self.context.channel.has("records"):
                 self._stop_streaming()
         elif not self._manual_ack and not self.output.full:
-            self._acks.advance(self._received)
+            self._acks.advance(self._events.received)
         if self._paused and self.output.held_bytes <= self._max_held_bytes:
             self._changes.notify()
-
-    async def _await_room(self) -> None:
-        while self.output.held_bytes > self._max_held_bytes:
-            if not self._paused:
-                self._paused = True
-                self._changes.notify()
-            await self._changes.wait()
-        self._paused = False
 
     def _stop_polling(self) -> None:
         if self._polling:
@@ -414,10 +359,3 @@ class RemoteExecution:
         if self.context.route != "unary":
             self.context.route = route
         self._paused = False
-
-
-def _refuses_attach(error: VMError) -> bool:
-    """Whether a proxy cannot carry Attach: it refuses the call, or waits in vain for the request to end."""
-    detail = error.detail
-    plain = detail.capability == "attach" or not (detail.capability or detail.execution_id or detail.field)
-    return isinstance(error, OverdueError) or (error.code == "UNSUPPORTED" and plain)

@@ -91,7 +91,8 @@ func (a *agent) end(signal syscall.Signal) {
 	a.process.Wait()
 }
 
-// crash kills the serving process. It goes through signalPid, which refuses a process that the tests did not start.
+// crash sends SIGKILL to the agent's serving process. It uses signalPid from the TypeScript test tools, because that
+// refuses to signal a process that the tests did not start.
 func (a *agent) crash(pid uint32) {
 	const script = `import("@guestwire/testing").then(({ signalPid }) => signalPid(process.argv[1], "SIGKILL"))`
 	kill := exec.Command("node", "--import", "tsx", "-e", script, fmt.Sprint(pid))
@@ -118,7 +119,7 @@ func connectWith(t *testing.T, config guestwire.Config, target string) *guestwir
 	return vm
 }
 
-// connect reaches the shared agent.
+// connect returns a client of the agent that the tests share, and the test's context.
 func connect(t *testing.T) (*guestwire.VM, context.Context) {
 	t.Helper()
 	return connectWith(t, guestwire.Config{}, shared.target), t.Context()

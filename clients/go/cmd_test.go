@@ -25,7 +25,8 @@ func randomBytes(size int) []byte {
 	return data
 }
 
-// bothWays runs a test of Output as one call, and as the stream that an input of unknown length needs.
+// bothWays runs a test of Cmd.Output twice. With no Stdin, Output makes a single call. With a Stdin of unknown length,
+// it has to open a stream.
 func bothWays(t *testing.T, test func(t *testing.T, output func(*guestwire.Cmd) ([]byte, error))) {
 	for name, stdin := range map[string]io.Reader{"one call": nil, "streamed": io.MultiReader()} {
 		t.Run(name, func(t *testing.T) {

@@ -9,7 +9,8 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// Any bytes must give either a protocol error or a result with a valid ending.
+// Whatever bytes a backend sends as an ExecResponse, decoding must give a protocol error or a result with a valid
+// ending.
 func FuzzExecResponse(f *testing.F) {
 	for _, record := range []*pb.Execution{
 		nil,

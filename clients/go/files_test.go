@@ -296,7 +296,7 @@ func TestCopyInNoticesAChangeAndTakesAPipe(t *testing.T) {
 	equal(t, string(must(os.ReadFile(dir+"/to"))), "hi")
 }
 
-// A crashingSource calls crash whenever it is read past its first pieces.
+// A crashingSource calls crash on every read after its first 2 MiB, so that the crash falls in the middle of an upload.
 type crashingSource struct {
 	*bytes.Reader
 	crash func()

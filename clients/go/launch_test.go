@@ -16,13 +16,15 @@ import (
 	"guestwire.example/guestwire"
 )
 
-// With this variable set to a launcher's shell line, the test binary is only a caller that waits to be killed.
+// If this variable holds a launcher's shell line, the test binary runs no tests. It launches a guest with that line,
+// and then waits to be killed.
 const launchVariable = "GUESTWIRE_TEST_LAUNCH"
 
 func launchAndWait(line string) {
 	launched := make(chan *guestwire.VM)
 	go func() {
-		// The thread ends with this goroutine, and the guest must not.
+		// Go ends a locked thread when its goroutine returns. The guest must outlive the thread that launched it, which
+		// it would not if the client relied on PR_SET_PDEATHSIG.
 		runtime.LockOSThread()
 		launched <- must(guestwire.Launch(context.Background(), "sh", "-c", line))
 	}()
@@ -31,14 +33,16 @@ func launchAndWait(line string) {
 	time.Sleep(time.Hour)
 }
 
-// A test run that a shell started in the background ignores SIGINT, and so would every launcher.
+// A shell starts a background job with SIGINT ignored, and children inherit that. If the tests were started in that
+// way, no launcher could trap SIGINT. Installing a handler here gives children the default action again.
 func init() {
 	if signal.Ignored(os.Interrupt) {
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
 }
 
-// A tidyLauncher's guest is a background job, which ignores SIGINT. Its cleanup prints output and takes a moment.
+// A tidyLauncher is a shell script that runs a background sleep in place of a guest. The sleep ignores SIGINT. On
+// SIGINT the launcher cleans up: it prints to both streams, pauses, and then writes the file "tidied".
 type tidyLauncher struct{ dir string }
 
 func (l tidyLauncher) printing(target string) string {
@@ -93,7 +97,8 @@ func TestACancelledLaunchIsTidiedUpBeforeItReturns(t *testing.T) {
 func TestALauncherTidiesUpAfterItsCallerIsKilled(t *testing.T) {
 	t.Parallel()
 	tidy := tidyLauncher{t.TempDir()}
-	// The caller takes the place of the shell, whose background job kills their whole group once its input ends.
+	// The shell starts a background job, and then execs the test binary, which launches the guest. When the test closes
+	// the input, the job sends SIGKILL to their whole process group.
 	group := exec.Command("sh", "-c", `exec 3<&0; (read _ <&3; kill -KILL -$$) & exec "$0"`, must(os.Executable()))
 	group.Env = append(os.Environ(), launchVariable+"="+tidy.printing(shared.target))
 	group.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -1,6 +1,6 @@
 package guestwire_test
 
-// What a client leaves behind, in the guest and in its own process.
+// These tests check what a client leaves behind, both in the guest and in its own process.
 
 import (
 	"bytes"
@@ -16,7 +16,8 @@ import (
 func TestCloseDeliversTheInputOfADetachedCommand(t *testing.T) {
 	vm, ctx := connect(t)
 	count := t.TempDir() + "/count"
-	// The program starts to read only after the time that Close allows for other background work.
+	// The program sleeps for longer than Close waits for other background work. So the input arrives in full only if
+	// Close makes an exception for it.
 	cmd := sh(ctx, vm, `sleep 2.5; wc -c > "$1"`, count)
 	cmd.Detached, cmd.Stdin = true, bytes.NewReader(make([]byte, 12<<20))
 	check(cmd.Start())
@@ -38,7 +39,8 @@ func TestCloseSaysThatADetachedCommandLacksTheEndOfItsInput(t *testing.T) {
 
 func TestAThousandCutConnectionsLeaveMemoryFlat(t *testing.T) {
 	line := &wire{socket: shared.socket}
-	// With no limit on silence, whatever waits for that limit would be kept for good.
+	// The silence limit is turned off. A goroutine or timer that only that limit would end then stays for ever, and
+	// shows as a leak.
 	vm, ctx := connectWith(t, guestwire.Config{Dial: line.dial, Silence: guestwire.Forever}, "wire"), t.Context()
 	cmd := vm.Command(ctx, "cat")
 	stdin := must(cmd.StdinPipe())

@@ -13,7 +13,8 @@ import (
 	"guestwire.example/guestwire"
 )
 
-// greet plays a program in the guest, which here is this machine.
+// greet connects to a listener as a program in the guest would, and returns all that it reads. It can dial directly,
+// because the test's agent runs on this machine.
 func greet(at net.Addr) (string, error) {
 	conn := must(net.Dial(at.Network(), at.String()))
 	defer conn.Close()

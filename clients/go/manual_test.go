@@ -28,7 +28,8 @@ func codeBlocks(page, language string) (blocks []string) {
 	return blocks
 }
 
-// runInNewModule installs the client as the README says. It builds with -race, so that it shares this test's packages.
+// runInNewModule runs a program in a new module, which installs the client as the README says. It builds with -race, as
+// the tests are built, so that it can reuse their packages from Go's build cache.
 func runInNewModule(t *testing.T, program, target string) (output string) {
 	dir := t.TempDir()
 	check(os.WriteFile(dir+"/main.go", []byte(program), 0o644))
@@ -54,7 +55,7 @@ func TestTheManualsExamplesPrintWhatTheirCommentsSay(t *testing.T) {
 	t.Parallel()
 	examples := codeBlocks(repository+"/docs/go.md", "go")
 	program := manualProgram + "{\n" + strings.Join(examples, "fmt.Print(\"\\x00\")\n}\n{\n") + "}\n}\n"
-	// Some examples run node.
+	// The agent passes this process's PATH to its commands, because some examples run node.
 	agent := ownAgent(t, "--env-file", writeFile(t.TempDir()+"/env", "PATH="+os.Getenv("PATH")+"\n"))
 	outputs := strings.Split(runInNewModule(t, program, agent.target), "\x00")
 	for index, example := range examples {

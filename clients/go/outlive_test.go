@@ -21,7 +21,7 @@ func TestAKilledServingProcessCostsOneRedial(t *testing.T) {
 	must(io.WriteString(stdin, "one\n"))
 	equal(t, must(stdout.ReadString('\n')), "one\n")
 
-	// This command ends while nothing serves.
+	// This command waits for the serving process to die, so it ends before the next one has taken over.
 	killed := must(vm.Stats(ctx)).Agent.Pid
 	var said bytes.Buffer
 	waiting := sh(ctx, vm, `echo before; while [ -e "/proc/$1" ]; do sleep 0.01; done; echo after`, strconv.Itoa(int(killed)))
@@ -38,7 +38,8 @@ func TestAKilledServingProcessCostsOneRedial(t *testing.T) {
 	equal(t, string(must(os.ReadFile(agent.dir+"/workspace/runs"))), "run\n")
 	after := must(vm.Stats(ctx)).Agent
 	equal(t, []any{after.Pid != killed, after.Restarts}, []any{true, uint32(1)})
-	// The one redial waited in the listener's backlog, so no time was spent in backoff.
+	// The client dialled only once more, with no backoff. The listening socket stays open when the serving process
+	// dies, so the new connection waited in its backlog.
 	wire.mu.Lock()
 	defer wire.mu.Unlock()
 	equal(t, len(wire.conns), 2)

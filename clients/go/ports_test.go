@@ -39,7 +39,7 @@ func TestHTTPByDialContextAndByForward(t *testing.T) {
 		response := must((&http.Client{Transport: transport}).Post(url, "", bytes.NewReader(data)))
 		equal(t, bytes.Equal(must(io.ReadAll(response.Body)), data), true)
 	}
-	// The connections that the transports keep end with the VM, and so does the listener.
+	// Closing the VM must close the forward's listener, and the idle connections that the HTTP transports have kept.
 	check(vm.Close())
 	until(func() bool {
 		conn, err := net.Dial("tcp", forward.Addr().String())

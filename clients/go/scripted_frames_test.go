@@ -40,13 +40,14 @@ func (f frame) bytes() []byte {
 	return append(binary.BigEndian.AppendUint32(append(header, 0), f.call), f.payload...)
 }
 
-// A scriptedBackend speaks frames. It answers Info, and leaves all else to its script.
+// A scriptedBackend is a fake backend that speaks guestwire's frames. It answers Info calls by itself, and leaves all
+// others to its script.
 type scriptedBackend struct {
 	config guestwire.Config
-	// greeting and capabilities have generous defaults.
+	// If greeting or capabilities is nil, connect uses a default that suits most tests.
 	greeting     *pb.Greeting
 	capabilities []string
-	// script runs for each connection. What the client sends after it has returned is ignored.
+	// script runs once for each connection. After it has returned, the backend answers only Info calls.
 	script func(*peer)
 }
 
@@ -100,7 +101,7 @@ func (p *peer) send(frames ...frame) {
 	}
 }
 
-// data cuts the parts into frames of the largest size.
+// data joins the parts, and sends them as DATA frames of up to 256 KiB.
 func (p *peer) data(call uint32, parts ...[]byte) {
 	for payload := range slices.Chunk(slices.Concat(parts...), 256<<10) {
 		p.send(frame{dataFrame, call, payload})
@@ -116,7 +117,7 @@ func (p *peer) grant(call uint32, bytes int) {
 	p.send(frame{creditFrame, call, binary.BigEndian.AppendUint32(nil, uint32(bytes))})
 }
 
-// next returns the next frame that is not of an Info call.
+// next returns the client's next frame. It answers Info calls on the way, and does not return their frames.
 func (p *peer) next() frame {
 	for {
 		header := p.readBytes(9)
@@ -137,7 +138,7 @@ func (f frame) opening() *pb.Open {
 	return open
 }
 
-// await skips frames of other kinds.
+// await returns the next frame of this kind, and discards those before it.
 func (p *peer) await(kind pb.FrameType) frame {
 	for {
 		if got := p.next(); got.kind == kind {
@@ -146,7 +147,7 @@ func (p *peer) await(kind pb.FrameType) frame {
 	}
 }
 
-// nextButPing passes over pings, which a client that waits may send at any time.
+// nextButPing returns the next frame that is not a ping. A waiting client may send a ping at any time.
 func (p *peer) nextButPing() frame {
 	for {
 		if got := p.next(); got.kind != pingFrame {
@@ -155,7 +156,8 @@ func (p *peer) nextButPing() frame {
 	}
 }
 
-// settle sends a ping, and returns the frames that come before the pong. The client has then handled all earlier input.
+// settle sends a ping, and returns the frames that arrive before the pong. The client handles frames in order, so by
+// then it has handled all that the backend sent earlier.
 func (p *peer) settle() (before []frame) {
 	p.send(frame{kind: pingFrame})
 	for got := p.nextButPing(); got.kind != pongFrame; got = p.nextButPing() {
@@ -164,7 +166,7 @@ func (p *peer) settle() (before []frame) {
 	return before
 }
 
-// eachCall is a script that acts as soon as a call is opened.
+// eachCall returns a script that calls act as soon as the client opens a call, without waiting for the request.
 func eachCall(act func(p *peer, call uint32)) func(*peer) {
 	return func(p *peer) {
 		for {

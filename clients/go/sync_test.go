@@ -59,7 +59,8 @@ func TestSyncSaysWhatIsWrongWithItsInput(t *testing.T) {
 	}
 }
 
-// agreeWithGit syncs a tree under random rules at three depths, from its top and from a folder in it.
+// agreeWithGit checks that a sync picks the same files as git does. Each round writes random .gitignore files at three
+// depths, and does a dry run from the repository's root and from a folder in it.
 func agreeWithGit(t *testing.T, rounds uint64) {
 	vm, ctx := connect(t)
 	root, nowhere := t.TempDir(), t.TempDir()+"/new"
@@ -90,7 +91,8 @@ func agreeWithGit(t *testing.T, rounds uint64) {
 		}
 		for _, top := range []string{root, root + "/a"} {
 			wanted := strings.FieldsFunc(git(top, "ls-files", "-z", "--others", "--exclude-standard"), func(r rune) bool { return r == 0 })
-			// A top that is itself ignored is synced whole, so git's answer does not apply.
+			// If the rules ignore the synced folder itself, git lists nothing, but a sync still sends the folder that
+			// it was asked for. The two cannot be compared then.
 			if top != root && len(wanted) == 0 {
 				continue
 			}
@@ -118,7 +120,8 @@ func TestManySmallFilesAreCopiedUnderLowLimits(t *testing.T) {
 	equal(t, *must(vm.Files.CopyOut(ctx, "tree/*", back, options)), guestwire.CopyResult{Entries: 300, Bytes: 299 * 300 * 50})
 	equal(t, describeTree(back)[1:], describeTree(from)[1:])
 
-	// This file reports a size of 0, so it turns out too large for the batch that was planned for it.
+	// stat gives /proc/version a size of 0. So the copy plans to send it in a batch of small files, and then finds more
+	// content than it planned for.
 	must(vm.Files.CopyIn(ctx, "/proc/version", "version", guestwire.CopyOptions{}))
 	must(vm.Files.CopyOut(ctx, "/proc/version", back, guestwire.CopyOptions{}))
 	for _, copied := range []string{agent.dir + "/workspace/version", back + "/version"} {

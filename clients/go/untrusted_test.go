@@ -1,7 +1,7 @@
 package guestwire_test
 
-// The guest is not trusted. These backends answer Info in HTTP/2, and then misbehave. wire_frames_test.go has those
-// that break the rules of frames.
+// The client must not trust the guest. The fake backends in this file answer Info properly over HTTP/2, and then
+// misbehave. Backends that break the rules of guestwire's frames are in wire_frames_test.go.
 
 import (
 	"bytes"
@@ -219,7 +219,8 @@ func TestABackendThatIgnoresTheWindowIsHeldBack(t *testing.T) {
 		}
 	})
 	process := must(named(t, vm).Spawn())
-	// Each round trip gives the flooding backend a chance to send more.
+	// Wait until the backend can send no more. The Info calls only pass time, in which the flood would go on if the
+	// client were still reading it.
 	for before := uint64(1); before != sent.Load() && before < 64<<20; {
 		before = sent.Load()
 		for range 50 {
@@ -300,7 +301,7 @@ func TestCopyOutRefusesNamesThatLeaveTheirFolder(t *testing.T) {
 	for _, name := range []string{"", ".", "..", "../escaped", "/escaped", "a/b"} {
 		folder := &pb.FileInfo{Name: name, Type: pb.FileType_FILE_TYPE_DIRECTORY}
 		vm := backend(t, guestwire.Config{}, func(w http.ResponseWriter, r *http.Request) {
-			// This reads as a StatResponse too.
+			// This message answers the Stat call too, because StatResponse also has a FileInfo as its field 1.
 			says(&pb.ListDirectoryResponse{Entries: []*pb.FileInfo{folder}})(w, r)
 		})
 		host := t.TempDir()

@@ -186,7 +186,8 @@ func TestAfterTheAgentsCrash(t *testing.T) {
 	agent.end(syscall.SIGKILL)
 	os.Remove(agent.socket)
 	for range 2 {
-		// It is the socket that is missing, so the error must not say that the file does not exist.
+		// The dial fails with ENOENT, because the agent's socket is gone. The error must not match fs.ErrNotExist, or
+		// the caller would think that the guest's file is missing.
 		equal(t, errors.Is(fails(t, errorOf(impatient.Files.Stat(ctx, "/")), guestwire.ErrUnavailable), fs.ErrNotExist), false)
 	}
 	agent.start()

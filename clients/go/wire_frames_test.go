@@ -108,7 +108,8 @@ func TestAnEndWithAStatusIsTheCallsError(t *testing.T) {
 		guestwire.ErrTimedOut:    {Status: 4, Message: "sorry", Detail: &pb.ErrorDetail{Code: 999}},
 		guestwire.ErrInternal:    {Status: 999, Message: "sorry"},
 	} {
-		// It comes inside a message, and while the request still waits for credit.
+		// The END frame arrives in the middle of the answer's message, while the client is still waiting for credit to
+		// send the rest of its request.
 		vm := scriptedBackend{greeting: &pb.Greeting{MaxCalls: 1, Credit: 5}, script: eachCall(func(p *peer, call uint32) {
 			p.send(frame{dataFrame, call, execAnswer[:7]}, frame{endFrame, call, must(proto.Marshal(end))})
 		})}.connect(t)
@@ -206,7 +207,8 @@ func TestCallsPastMaxCallsWaitOnAPrivateBackend(t *testing.T) {
 	statted := make(chan error)
 	go func() { statted <- errorOf(vm.Files.Stat(t.Context(), "/file")) }()
 
-	// A start that is given up while it waits has not left, so there is nothing to cancel.
+	// This start times out while it waits for the only call slot. It never reached the backend, so the client must send
+	// no Cancel.
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	equal(t, fails(t, errorOf(vm.Command(ctx, "true").Output()), guestwire.ErrAborted).Started, guestwire.StartedNo)
@@ -264,7 +266,8 @@ func TestAContextEndsACallThatTheBackendDoesNotRead(t *testing.T) {
 	fails(t, errorOf(vm.Files.Stat(ctx, strings.Repeat("x", 8<<20))), guestwire.ErrAborted, context.Canceled)
 }
 
-// A failure whose cause is io.EOF, as a write to a closed SSH channel has, must not pass for the end of the file.
+// A call can fail with io.EOF as its cause: a write to a closed SSH channel does. The reader of a file must not take
+// such a failure for the end of the file.
 func TestAFailureWithEOFIsNotTheEndOfAnAnswer(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	vm := scriptedBackend{script: eachCall(func(p *peer, call uint32) { p.data(call, fileStart) })}.connect(t)

@@ -1,7 +1,7 @@
 package guestwire_test
 
-// The other tests reach the agent in frames. These do each kind of call in HTTP/2 as well, and the conformance suite adds
-// faults to both.
+// The other tests talk to the agent in guestwire's frames. These make each kind of call over HTTP/2 as well. The
+// conformance suite tests both protocols under faults.
 
 import (
 	"bytes"
@@ -18,10 +18,11 @@ import (
 	pb "guestwire.example/guestwire/gen/guestwire/v1"
 )
 
-// unknownOffer has a setting that no agent knows, so it is answered as by an agent that has no frames.
+// The offer is the first bytes that a client sends: an HTTP/2 preface, with a setting that asks for frames.
+// unknownOffer has another setting in its place, so the agent answers in plain HTTP/2, as one without frames would.
 var unknownOffer = strings.Replace(offer, "\xf6\x77", "\xf6\x78", 1)
 
-// A protocol is what the agent is to answer the offer in.
+// A protocol makes the agent speak either frames or HTTP/2, by the offer that the agent is sent.
 type protocol struct {
 	offer string
 	// firstFrame is the type of the agent's first frame.
@@ -37,7 +38,7 @@ func inBothProtocols(t *testing.T, test func(*testing.T, protocol)) {
 	}
 }
 
-// over makes a wire's connections speak the protocol.
+// over returns a dial function for w. Its connections replace the client's offer with this protocol's.
 func (p protocol) over(t *testing.T, w *wire) func(context.Context) (net.Conn, error) {
 	return func(ctx context.Context) (net.Conn, error) {
 		conn, err := w.dial(ctx)
@@ -48,7 +49,8 @@ func (p protocol) over(t *testing.T, w *wire) func(context.Context) (net.Conn, e
 	}
 }
 
-// privateAgent is a target whose command adds a line to dir/runs, and then is an agent that speaks the protocol.
+// privateAgent returns a "command:" target that runs an agent on its stdin and stdout, and replaces the client's offer
+// with this protocol's. Each run adds a line to dir/runs, so that a test can count them.
 func (p protocol) privateAgent(dir string) string {
 	return fmt.Sprintf("command:cd '%s'; echo >>runs; mkfifo in; exec 3<&0; { dd bs=%d count=1 status=none >/dev/null; cat '%s' -; } <&3 >in & "+
 		"exec node -- '%s' --listen stdio: --workspace . <in 3<&-", dir, len(offer), writeFile(dir+"/offer", p.offer), agentFile)
@@ -107,7 +109,8 @@ func TestEveryKindOfCallCarriesMoreThanItsCreditOnOneConnection(t *testing.T) {
 	})
 }
 
-// A Node server ends an HTTP/2 connection at its thousandth reset, and a private agent has no second one.
+// A Node server closes an HTTP/2 connection after a burst of 1,000 stream resets. The client must stay below that,
+// because a private agent (one that a "command:" target starts) has only one connection.
 func TestAPrivateAgentOutlastsManyStreamsAndIsNotRunAgain(t *testing.T) {
 	t.Parallel()
 	inBothProtocols(t, func(t *testing.T, protocol protocol) {

@@ -1,4 +1,4 @@
-"""The built agent, and what tests ask about the processes under it."""
+"""Runs the built agent as a process, and lets tests inspect the processes that it starts."""
 
 import json
 import shutil

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 CONFINE = Path(__file__).resolve().parents[3] / "tools/testing/src/confinement/confine.mjs"
-# Python has no name for this rlimit. Its value is a mark that all the processes of a test run inherit.
+# Python's `resource` module has no name for this rlimit. confine.mjs sets it to a value that marks the test run. Every
+# descendant inherits the value, so a process with another one was not started by these tests.
 RLIMIT_LOCKS = 10
 
 

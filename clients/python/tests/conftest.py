@@ -33,13 +33,17 @@ def wire(request):
 
 @pytest.fixture
 def backend(wire):
-    """Makes a scripted backend. A test that asks for this runs once on each wire."""
+    """Makes a scripted backend. A test that uses this fixture runs twice: in frames, and over HTTP/2."""
     return functools.partial(scripted, wire)
 
 
 @pytest.fixture
 def each_wire(wire, monkeypatch):
-    """Runs a test with the real agent once on each wire. An offer with another setting is plain HTTP/2 to the agent."""
+    """Runs a test against the real agent twice: in frames, and over HTTP/2.
+
+    A client asks for frames with a setting in its first bytes, the offer. For HTTP/2, this fixture replaces that
+    setting with one that the agent does not know.
+    """
     if wire == "http2":
         monkeypatch.setattr("guestwire._transport.frames.OFFER", OFFER.replace(b"\xf6\x77", b"\xf6\x78"))
 

@@ -5,7 +5,7 @@ import shlex
 
 from agent_process import AGENT
 
-# Put before a launcher, this takes away root's power to ignore a file's mode.
+# A prefix that runs a launcher as a user who is not root. File modes then apply to it, even if root runs the tests.
 NOT_ROOT = ["unshare", "--map-user=65534", "--map-group=65534"]
 
 # The agent lives in a folder of its own under $1, which the launcher removes when it is interrupted.

@@ -15,7 +15,7 @@ from guestwire.v1 import errors_pb2, frames_pb2, system_pb2
 
 STREAM = "application/connect+proto"
 STREAM_END = struct.pack(">BI", 2, 2) + b"{}"
-"""The last message of a stream in the Connect protocol. Frames have none."""
+"""The message that ends a stream in the Connect protocol. In frames, an END frame does that instead."""
 OFFER = bytes.fromhex("505249202a20485454502f322e300d0a0d0a534d0d0a0d0a 000006040000000000 f67700000001")
 GREETING, OPEN, DATA, END, RESET, CREDIT, PING, PONG = range(1, 9)
 
@@ -73,7 +73,7 @@ class Http2Call(Call):
 
 class FramesCall(Call):
     def answer(self, body, content_type=None, end=True):
-        """As over HTTP/2, the body of a stream has its messages in envelopes, and any other body is one message."""
+        """Takes the same `body` as `Http2Call.answer`: messages in envelopes for a stream, or else one bare message."""
         parts = [envelope(body)] if content_type != STREAM else [body] if isinstance(body, bytes) else body
         for part in parts:
             if part != STREAM_END:

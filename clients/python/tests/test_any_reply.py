@@ -39,7 +39,7 @@ NEEDED = {"record", "status", "exit", "file"}
 
 
 def fields_of(descriptor):
-    """The keyword arguments of a message, with numbers at their edges and enum values that do not exist."""
+    """A Hypothesis strategy for a message's keyword arguments. It includes extreme numbers and unknown enum values."""
 
     def value(field):
         if field.message_type and field.message_type.GetOptions().map_entry:
@@ -84,7 +84,8 @@ REFUSALS = st.builds(
 )
 BEGUN = envelope(execution_pb2.Event(record={"id": "a", "status": "STATUS_RUNNING"}))
 
-# The kind of each answer's messages, what a stream begins with (None for a unary call), and a use of the call.
+# Each entry has the message type of the call's answer, the bytes that its stream must begin with (None for a unary
+# call), and a function that makes the call.
 USES = {
     "exec": (process_pb2.ExecResponse, None, lambda vm: vm.exec(["x"], id="a")),
     "spawn": (execution_pb2.Event, BEGUN, lambda vm: vm.spawn(["x"], id="a").stdout.read()),

@@ -10,7 +10,8 @@ from agent_process import AGENT, is_running, until, written
 
 from guestwire import aio
 
-# It outlives SIGTERM, so a caller that does not wait for the stop finds it alive.
+# This program and its child ignore SIGTERM. So the test finds them alive if the client returns before the stop has
+# finished.
 TREE = ["sh", "-c", "trap '' TERM; sleep 600 & echo $! > pid; wait"]
 PROGRAMS = {
     "blocking exec": "guestwire.connect(target).exec(tree, **options)",

@@ -11,7 +11,7 @@ from agent_process import is_running, until, written
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("pid", [0, 1, -1])
 def test_a_number_that_names_no_process_of_ours_is_refused(send, pid):
-    # SIGCONT would do no harm if the check let it through.
+    # The test sends SIGCONT, because that signal would do no harm if the check failed to refuse it.
     with pytest.raises(RuntimeError, match="refusing to signal"):
         send(pid, signal.SIGCONT)
 

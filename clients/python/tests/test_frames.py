@@ -54,7 +54,7 @@ class Peer:
         self.send(frame(DATA, number, data) + frame(END, number))
 
     def sends_nothing(self):
-        """Waits until the client has sent everything, by a PING, which it answers after all else."""
+        """Asserts that the client has no frame to send. It sends a PING, and the next frame must be the PONG."""
         self.send(frame(PING))
         self.expect(PONG)
 

@@ -23,7 +23,8 @@ def test_random_rules_ignore_what_git_does(tmp_path, rounds):
         open(f"{tmp_path}{path}", "w").close()
 
     def line():
-        # Before 2.52, git takes the "**" of "a**/b" for one that spans folders, against its own manual.
+        # Patterns such as "a**/b" are left out. Before version 2.52, git lets that "**" span folders, although its
+        # manual says otherwise.
         pattern = "".join(chance.choices(PIECES, k=chance.randint(1, 4)))
         return line() if "**" in pattern.replace("/**", "").removeprefix("**") else pattern
 

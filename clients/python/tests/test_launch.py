@@ -18,7 +18,8 @@ import guestwire
 from guestwire import aio
 from guestwire._guest_source import GuestSource, shell_exit_code
 
-# This launcher's guest is a background job, which ignores SIGINT. Its cleanup prints output and takes a moment.
+# This launcher runs a background `sleep` in place of a guest. The sleep ignores SIGINT. On SIGINT the launcher cleans
+# up: it prints to both streams, pauses, and then writes the file `tidied`.
 TIDY = """
 sleep 300 &
 trap 'echo tidying; echo tidying >&2; sleep 0.1; echo more; echo more >&2; echo yes >tidied; exit' INT
@@ -29,7 +30,8 @@ echo $$ $! >pids
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # A test run that a shell started in the background ignores SIGINT, and so would every launcher.
+    # A shell starts a background job with SIGINT ignored, and children inherit that. If the tests were started in that
+    # way, no launcher could trap SIGINT. Installing a handler here gives children the default action again.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
@@ -152,7 +154,8 @@ def test_the_launcher_tidies_up_however_its_caller_ends(ending, tidy, tmp_path):
             caller.kill()
         elif ending != "exit":
             os.killpg(caller.pid, signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
-        # After Python's own fork, the guest ends even while nobody reaps the caller.
+        # The forked child outlives the caller. After os.fork, the client closes the child's copy of the socket that
+        # keeps the launcher alive. So the guest must end even though the test has not yet reaped the caller.
         if ending != "fork":
             caller.wait()
         until(lambda: not left_running(tmp_path))
@@ -233,7 +236,8 @@ def test_a_bad_launcher_gets_a_short_and_clear_error(launcher, code, words, fail
     ("printed", "words"), [("", "did not print a line with a target"), ("unix:/nonexistent/s", "no agent answered")]
 )
 def test_a_launcher_that_hangs_is_given_up(printed, words, fails):
-    # On a busy machine the launcher may not get as far as its line in time.
+    # On a busy machine, the launcher may not have printed its output when the wait ends. So the test tries longer
+    # waits.
     for wait in 0.2, 2, 20:
         with fails("TIMED_OUT", f"within {wait} s") as caught:
             guestwire.launch(f"echo {printed}; echo waiting for a disk >&2; sleep 300", wait=wait)

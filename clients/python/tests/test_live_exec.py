@@ -42,7 +42,8 @@ def test_the_outcome_is_that_of_a_plain_exec(vm, line, options):
             code, result = None, vm.shell(line, login=False, **options, **more)
         except VMError as error:
             code, result = error.code, error.detail.result
-        # How far a program gets before it is stopped is a matter of chance.
+        # After an error only stdout is compared, because the rest of the result depends on when the program was
+        # stopped.
         return code, result and (result.stdout if code else dataclasses.replace(result, record=None))
 
     assert outcome(on_stdout=len) == outcome()

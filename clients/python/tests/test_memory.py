@@ -44,7 +44,10 @@ async def copy_file(vm):
 
 
 def census():
-    """The second collection frees what pyqwest's objects held until the first."""
+    """Counts the live objects by type.
+
+    It collects twice, because what pyqwest's native objects refer to becomes garbage only once they are freed.
+    """
     gc.collect()
     gc.collect()
     return collections.Counter(type(each).__name__ for each in gc.get_objects())
@@ -58,7 +61,8 @@ def census():
         (fail_to_start, 40),
         (cancel_calls, 20),
         (copy_file, 40),
-        # The long run is for the objects of pyqwest, which the garbage collector cannot see into.
+        # The garbage collector cannot see into pyqwest's native objects. This long run is there to show a leak of
+        # those.
         pytest.param(run_exec, 1000, marks=pytest.mark.full),
     ],
 )
@@ -72,7 +76,8 @@ def test_cut_connections_leave_nothing(agent, use, cuts_wanted):
             while len(cuts) < cuts_wanted:
                 await use(vm)
             grown = census() - before
-        # What is left belongs to the connection in use, and to acknowledgements and confirmations on their way.
+        # A few objects of each kind may remain. They belong to the open connection, and to acknowledgements and
+        # confirmations that are still being sent.
         kinds = (
             "Session",
             "Exchange",

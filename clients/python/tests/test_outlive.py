@@ -39,5 +39,6 @@ def test_a_killed_serving_process_costs_one_redial_and_every_call_goes_on():
         assert (agent.workspace / "runs").read_text() == "run\n"
         after = vm.stats().agent
         assert (after.pid != killed, after.restarts, vm.info.instance_id) == (True, 1, instance_id)
-        # The one redial waited in the listener's backlog, so no time was spent in backoff.
+        # The client dialled only once more, with no backoff. The listening socket stays open when the serving process
+        # dies, so the new connection waited in its backlog.
         assert (len(dials), [event and event.code for event in events]) == (2, ["UNAVAILABLE", None])

@@ -40,7 +40,7 @@ def test_its_end_can_be_waited_for(vm, tmp_path):
 
 
 def listening(*messages):
-    """A backend's side: Listen sends these, and any other call has an empty answer."""
+    """Returns a handler that answers Listen with these messages, and other calls with an empty one."""
     stream = [envelope(message) for message in messages]
     return lambda call: call.answer(stream, STREAM, end=False) if call.method == "Listen" else call.answer(b"")
 

@@ -1,4 +1,4 @@
-"""A backend that breaks the rules gets a typed error, and only so much of the client's memory."""
+"""When a backend breaks the rules, the client must raise a VMError, and must not use memory without bound."""
 
 import itertools
 import struct
@@ -162,7 +162,8 @@ def test_late_frames_of_a_cancelled_call_get_no_further_resets(backend):
 
     with backend(respond, on_reset=resets.append) as vm:
         vm.files.open("a").close()
-        # The second answer arrives after any reset that the first answer's frames have caused.
+        # The backend sends late frames for the closed read before it answers each Stat. Any reset that the first ones
+        # cause reaches the backend before the second Stat does.
         vm.files.stat("a")
         vm.files.stat("a")
         assert resets == [reads[0].number]

@@ -7,7 +7,8 @@ import (
 	"testing"
 )
 
-// A reply is accepted only if it is the VMM's "OK", and then no byte that follows it is taken.
+// greetVMM must accept only the hypervisor's line "OK <port>". It must not read past that line, because the bytes that
+// follow come from the guest.
 func FuzzVMMReply(f *testing.F) {
 	for _, reply := range []string{"OK 1073741824\n", "OK 1\nguest", "OK \n", "OK 1", "", "NO\nOK 1\n"} {
 		f.Add([]byte(reply))

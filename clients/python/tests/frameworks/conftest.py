@@ -1,4 +1,4 @@
-"""The adapters' tests, which run in frameworks/.venv. No framework may report to anyone from them."""
+"""Set-up for the adapters' tests, which run in frameworks/.venv. It turns off every framework's telemetry."""
 
 import os
 
@@ -27,7 +27,7 @@ def guests(tmp_path_factory):
 
 
 class Guests:
-    """A launcher of plain agents, whose commands run on this machine, and a count of those that are running."""
+    """Has a launcher that starts agents on this machine in place of guests, and counts those that are running."""
 
     def __init__(self, folder):
         self.launcher = agent_launcher(folder)

@@ -18,7 +18,7 @@ def test_the_client_loads_no_framework_even_where_all_are_installed():
 
 @pytest.mark.parametrize("extra", ["deepagents", "inspect", "openai-agents", "pydantic-ai"])
 def test_an_adapter_without_its_framework_names_the_extra(extra):
-    """The client's own environment has none of the frameworks."""
+    """The import runs in the client's own virtual environment, because no framework is installed there."""
     code = f"import guestwire.{extra.replace('-', '_')}"
     ended = subprocess.run([ROOT / "clients/python/.venv/bin/python", "-c", code], capture_output=True, text=True)
     last_line = ended.stderr.splitlines()[-1]

@@ -1,4 +1,4 @@
-"""The Inspect adapter, on a plain agent. Only the manual's example boots a guest."""
+"""Tests the Inspect adapter against an agent on this machine. Only the manual's example boots a guest."""
 
 import os
 import re
@@ -43,7 +43,7 @@ async def sandbox(agent):
 
 
 def start_evaluation(program, folder, **env):
-    """Inspect keeps its logs, and its other files, in `folder`."""
+    """Runs `program` in a new Python process. Inspect keeps its logs and its other files in `folder`."""
     env = {**os.environ, "XDG_DATA_HOME": str(folder), "INSPECT_DISPLAY": "none", **env}
     (folder / "evaluation.py").write_text(NO_NETWORK + program)
     return subprocess.Popen([sys.executable, "evaluation.py"], cwd=folder, env=env, stdout=subprocess.PIPE, text=True)

@@ -35,7 +35,8 @@ def manifest(root):
 
 @pytest.fixture
 def snapshots(tmp_path, monkeypatch):
-    # The SDK would put its fingerprint program and its records in this machine's /tmp.
+    # Fingerprints of snapshots are turned off. To compute one, the SDK would write a program and its records to the
+    # guest's /tmp, which here is this machine's.
     session = "guestwire.openai_agents.GuestwireSandboxSession"
     monkeypatch.setattr(f"{session}._should_compute_snapshot_fingerprint_on_persist", lambda _: False)
     return LocalSnapshotSpec(base_path=tmp_path / "snapshots")
@@ -213,7 +214,7 @@ async def test_a_guest_ends_although_its_start_or_its_snapshot_fails(guests, man
 
 
 async def test_root_does_not_save_a_workspace_that_has_become_a_link(session, root, tmp_path):
-    # Added after the start, so that no account is made on this machine.
+    # The user is added only after the session has started, because the start would create the account on this machine.
     session.state.manifest.users.append(User(name="alice"))
     root.symlink_to(root.rename(tmp_path / "elsewhere"))
     with pytest.raises(sdk.WorkspaceArchiveReadError) as failed:

@@ -136,7 +136,8 @@ async def test_a_targets_workspace_is_restored_only_if_it_has_changed(debian_lau
     async with aio.launch(debian_launcher) as vm:
         client = GuestwireSandboxClient(target=vm.target)
         async with await client.create(snapshot=LocalSnapshotSpec(base_path=tmp_path)) as session:
-            # A snapshot has no pipes, so this one shows whether the workspace was replaced.
+            # Snapshots leave out named pipes. So if this pipe is gone later, the workspace was restored from the
+            # snapshot.
             assert (await session.exec("echo saved >file; mkfifo pipe")).ok()
         async with await client.resume(session.state) as session:
             assert await vm.files.exists("/workspace/pipe")

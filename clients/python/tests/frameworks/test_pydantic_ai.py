@@ -29,7 +29,7 @@ async def workspace(agent):
 
 
 def counting_agent(capability):
-    """Each run answers with how many runs its workspace has seen."""
+    """Returns an agent with one tool, which counts how many times it has run in the workspace."""
     agent = Agent(ModelThatCallsEveryTool(), capabilities=[capability])
 
     @agent.tool

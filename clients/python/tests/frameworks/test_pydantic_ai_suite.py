@@ -18,14 +18,14 @@ class TestGuestwire(WorkspaceBackendSuite):
     @pytest.fixture(scope="class")
     @classmethod
     def in_use(cls):
-        """The backend that was last given out."""
+        """A list that holds the backend whose guest is running, if there is one. The tests share that guest."""
         return []
 
     @pytest.fixture
     async def backend(self, capability, in_use):
         if not in_use:
             in_use.append(capability.backend())
-        # The boot is kept out of the suite's own time limits.
+        # This first call boots the guest, so that the boot does not count against the suite's own time limits.
         await in_use[0].working_dir()
         return in_use[0]
 

@@ -13,7 +13,8 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:Class-scoped fixture"),
 ]
 
-# Deep Agents 0.7 changed these in BaseSandbox, which every sandbox inherits, and the suite has not followed.
+# These tests expect behaviour that Deep Agents 0.7 changed in BaseSandbox, which every sandbox inherits from. The suite
+# has not been updated for that.
 RELATIVE = "it expects glob to give relative paths, and they are now absolute"
 OUTDATED = {
     "test_glob": RELATIVE,

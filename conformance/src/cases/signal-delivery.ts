@@ -183,6 +183,21 @@ export const signalDelivery: Case[] = [
       for (const answer of answers) t.like("each of eight calls with one request id", answer, { delivered: true });
     },
   },
+  {
+    name: "signal/repeat-racing-a-release",
+    rules: ["7.4"],
+    needs: ["protocol", "records"],
+    async run(t) {
+      const reader = await start(t, t.sh(`exec ${SLEEP}`));
+      const request = { id: reader.id, signal: named("KILL"), requestId: "once" };
+      t.like("the first answer", await t.process.signal(request), { delivered: true });
+      await reader.finish();
+      const repeat = t.process.signal(request);
+      const [answer] = await Promise.all([repeat.catch(() => undefined), t.process.release({ id: reader.id })]);
+      if (answer) t.like("the answer to the repeat", answer, { delivered: true });
+      else await t.rejects("a repeat that came after the Release", repeat, "EXPIRED");
+    },
+  },
 ];
 
 interface Listener {

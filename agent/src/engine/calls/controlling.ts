@@ -106,7 +106,11 @@ export async function sendSignal(
   checkKey("request_id", requestId);
   const execution = engine.find(name);
   await execution.until(() => execution.launched, call);
-  return execution.launched && execution.signal(signal, scope, requestId);
+  if (execution.launched && execution.signal(signal, scope, requestId)) return true;
+  // If the record has been forgotten meanwhile, so has the answer to an earlier call with this request id, and "not
+  // delivered" could be untrue. `find` then throws EXPIRED.
+  engine.find(name);
+  return false;
 }
 
 export async function cancel(

@@ -110,6 +110,11 @@ export class Execution implements RunHost {
     return this.ownership.owned;
   }
 
+  /** Whether it has an owner that has no call open, as after a cut connection. */
+  get ownerIsAway(): boolean {
+    return this.ownership.owned && this.#ownerCalls === 0;
+  }
+
   get ownerEpoch(): number {
     return this.ownership.epoch;
   }

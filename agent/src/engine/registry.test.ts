@@ -183,3 +183,28 @@ test("a flood of commands spares a detached job's ending", async () => {
   await expect.poll(async () => (await vm.stats()).agent.finished).toBe(8);
   expect((await vm.executions.get("job")).exit).toEqual({ kind: "exited", code: 1 });
 });
+
+test("new starts leave room for the streams of owners that are away", async () => {
+  const vm = await smallAgent("--memory-budget-bytes", String(112 * MiB), "--max-running", "2000");
+  const transport = createTransport(vm.target);
+  onTestFinished(() => transport.close());
+  const service = createClient(ProcessService, transport);
+  // These are more streams than the memory outside the budget can hold.
+  const owned = Array.from({ length: 500 }, (_, index) => ({ id: `owned-${index}`, ownerKey: "key" }));
+  for (const names of owned) await service.spawn({ ...names, command: "sleep", args: ["600"] });
+  const fillBudget = async () => {
+    for (;;) await vm.spawn({ command: "sleep", args: ["600"], stdin: false, detached: true }).then((c) => c.detach());
+  };
+  await expect(fillBudget()).rejects.toMatchObject({ detail: { limit: "memory_budget_bytes", started: "no" } });
+
+  const firstEvents = owned.map(({ id, ownerKey }) =>
+    service
+      .stream({ execution: { case: "id", value: id }, ownerKey })
+      [Symbol.asyncIterator]()
+      .next(),
+  );
+  const outcomes = await Promise.allSettled(firstEvents);
+  expect(outcomes.map(({ value, reason }) => value?.value.kind.case ?? reason.message)).toEqual(
+    owned.map(() => "record"),
+  );
+});

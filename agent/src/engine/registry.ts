@@ -28,6 +28,12 @@ const RECORDS_SHARE = 1 / 4;
 const UNCONFIRMED_RESULTS_SHARE = 1 / 4;
 /** What every start reserves: the first page of its log, and room for what its pipe holds when the program exits. */
 const START_BYTES = MIN_WINDOW_BYTES + PIPE_BYTES;
+/**
+ * What a start must leave free for each owner that is away: enough for a stream and one more call, in frames. A cut
+ * connection gives the memory of its calls back. If new executions took that, the streams could not be resumed, and their
+ * programs would wait for them and keep the budget full.
+ */
+const RETURNING_OWNER_BYTES = 32 * 1024;
 
 /** Why a finished record is being kept, which decides how readily it is forgotten. */
 type Retention =
@@ -50,9 +56,9 @@ interface Entry {
 }
 
 export class Registry {
-  running = 0;
   onForget: (execution: Execution) => void = () => {};
   readonly #entries = new Map<string, Entry>();
+  readonly #active = new Set<Execution>();
   /** The finished records. Each set is in the order in which its records entered it. */
   readonly #byRetention: Record<Retention, Set<Execution>> = {
     pinned: new Set(),
@@ -81,6 +87,10 @@ export class Registry {
     setInterval(() => this.#reviewUnconfirmed(), Math.ceil(limits.idMemoryMs / 10)).unref();
   }
 
+  get running(): number {
+    return this.#active.size;
+  }
+
   get finished(): number {
     return this.#entries.size - this.running;
   }
@@ -106,7 +116,15 @@ export class Registry {
       const message = `${pinned} finished records hold unread output or survivors, and max_finished is ${maxFinished}: read, cancel or release some`;
       throw new Fault("QUOTA_EXCEEDED", message, limitFacts("maxFinished", maxFinished));
     }
-    this.budget.admit(bytes + START_BYTES, "another execution");
+    this.budget.admit(bytes + START_BYTES + this.#countOwnersAway() * RETURNING_OWNER_BYTES, "another execution");
+  }
+
+  #countOwnersAway(): number {
+    let count = 0;
+    for (const execution of this.#active) if (execution.ownerIsAway) count++;
+    for (const execution of this.#byRetention.pinned)
+      if (execution.ownerIsAway && execution.output.undelivered) count++;
+    return count;
   }
 
   add(execution: Execution): void {
@@ -117,7 +135,7 @@ export class Registry {
       recordBytes: recordBytes(record),
       retention: undefined,
     });
-    this.running++;
+    this.#active.add(execution);
     this.update(execution);
   }
 
@@ -136,7 +154,7 @@ export class Registry {
       return;
     }
     if (!entry.retention) {
-      this.running--;
+      this.#active.delete(execution);
       this.#evictable.active.delete(execution);
       const { id, pid, status, cause, exit } = execution.record;
       if (execution.run) log("debug", "finished", { id, pid, status, cause, exit });

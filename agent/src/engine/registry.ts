@@ -122,8 +122,9 @@ export class Registry {
   #countOwnersAway(): number {
     let count = 0;
     for (const execution of this.#active) if (execution.ownerIsAway) count++;
-    for (const execution of this.#byRetention.pinned)
-      if (execution.ownerIsAway && execution.output.undelivered) count++;
+    // An owner that has been sent all of the output, and has merely not acknowledged it, needs no stream again.
+    for (const { ownerIsAway, output, sent } of this.#byRetention.pinned)
+      if (ownerIsAway && output.undelivered && sent.toOwner < output.end) count++;
     return count;
   }
 

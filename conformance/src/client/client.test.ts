@@ -20,7 +20,14 @@ test("the TypeScript client passes every case", { timeout: 900_000 }, async () =
   const report = await judge(driver);
   expect(report.ok, formatSummary(report)).toBe(true);
   const unsupported = report.results.filter(({ verdict }) => verdict !== "passed").map(({ name }) => name);
-  expect(unsupported).toEqual(process.getuid() === 0 ? [] : ["client/exec/user"]);
+  // Only an agent that is root can act as another user.
+  const needRoot = [
+    "client/exec/user",
+    "client/find/with-few-rights",
+    "client/sync/in/read-only-as-a-user",
+    "client/sync/out/unreadable-source",
+  ];
+  expect(unsupported).toEqual(process.getuid() === 0 ? [] : needRoot);
 });
 
 // Each fault of a client is simulated by editing the lines that pass to or from the real driver.

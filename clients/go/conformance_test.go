@@ -31,11 +31,10 @@ func TestTheDriverPassesEveryClientCase(t *testing.T) {
 	suite := cli("conformance", "--target", agent.target, "--token-file", dir+"/token", "--exclusive", "--client", "exec ./driver")
 	suite.Dir = dir
 	report := runOnHost(t, suite, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	// The suite reports a case as unsupported if the agent or the driver lacks something. The agent here may lack a
-	// capability, such as root, and the line then says "(needs ...)". Any other such line means that the driver is
-	// incomplete.
+	// The suite reports a case as unsupported if the agent or the driver lacks something. An agent that is not root
+	// cannot change user. Any other such line means that the driver is incomplete.
 	for _, line := range regexp.MustCompile(`.* unsupported +client/.*`).FindAllString(report, -1) {
-		if !strings.Contains(line, "(needs ") {
+		if !strings.Contains(line, `(does not declare "user")`) {
 			t.Error(line)
 		}
 	}

@@ -18,7 +18,6 @@ def test_the_driver_passes_every_client_case(tmp_path):
         flags = ["--target", agent.target, "--token-file", token, "--exclusive", "--client", driver]
         run = subprocess.run([*CLI, "conformance", *flags], capture_output=True, text=True, env=env)
     assert run.returncode == 0, run.stdout + run.stderr
-    # The suite reports a case as unsupported if the agent or the driver lacks something. The agent here may lack a
-    # capability, such as root, and the line then says "(needs ...)". Any other such line means that the driver is
-    # incomplete.
-    assert not re.findall(r".* unsupported +client/(?!.*\(needs ).*", run.stdout)
+    # The suite reports a case as unsupported if the agent or the driver lacks something. An agent that is not root
+    # cannot change user. Any other such line means that the driver is incomplete.
+    assert not re.findall(r'.* unsupported +client/(?!.*\(does not declare "user"\)).*', run.stdout)

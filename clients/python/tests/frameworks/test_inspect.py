@@ -161,7 +161,11 @@ async def test_endings_are_those_of_a_shell(sandbox):
     result = await sandbox.exec(["sh", "-c", "cat; echo $A >&2; kill $$"], input=b"\xff", env={"A": "b"})
     assert (result.success, result.returncode, result.stdout, result.stderr) == (False, 143, "\ufffd", "b\n")
     assert (await sandbox.exec(["nonexistent"])).returncode == 127
-    assert (await sandbox.exec(["true"], user="nonexistent")).returncode == 126
+    if os.getuid() == 0:
+        assert (await sandbox.exec(["true"], user="nonexistent")).returncode == 126
+    else:
+        with pytest.raises(SandboxUserUnsupportedError):
+            await sandbox.exec(["true"], user="nonexistent")
     assert (await sandbox.exec(["echo", "x" * 200_000])).returncode == 126
     with pytest.raises(PermissionError):
         await sandbox.exec(["/etc/passwd"])

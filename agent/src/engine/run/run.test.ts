@@ -73,7 +73,7 @@ test("with no descriptor left, calls say so, and processes are still found and s
   const lacking = { detail: { errno: "EMFILE" }, message: expect.stringContaining("out of file descriptors") };
   await expect(own.exec({ command: "true" })).rejects.toMatchObject({ code: "START_FAILED", ...lacking });
   await expect(own.stats()).rejects.toMatchObject({ code: "IO_FAILED", ...lacking });
-  for (const user of [undefined, "0"])
+  for (const user of process.getuid() === 0 ? [undefined, "0"] : [undefined])
     await expect(own.files.read("/proc/version", { user })).rejects.toMatchObject({ detail: { errno: "EMFILE" } });
   expect(await own.executions.cancel(record.id)).toMatchObject({
     killed: [{ pid: Number(text(stdout)) }],

@@ -1,4 +1,7 @@
 // The gateway under test: a process that can be killed and started again on the same data, and calls to its routes.
+// In some builds of Node, loading node:dns opens /dev/urandom, and child processes inherit that descriptor. Loading it
+// now gives it to the first gateway too, so that the census does not take it for a leak in a later one.
+import "node:dns";
 import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
 import { join } from "node:path";

@@ -50,7 +50,7 @@ const localised = (code) =>
   code
     .replace(/^import .*$/gm, "")
     .replace(/\((3000|6379)\)/g, '("dev.sock")')
-    .replace('user: "app"', `user: "${process.getuid()}"`);
+    .replace('user: "app"', process.getuid() === 0 ? 'user: "0"' : "user: undefined");
 
 const program = (target, code) => `
   import { createReadStream } from "node:fs";
